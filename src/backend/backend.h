@@ -43,10 +43,7 @@ struct StepInfo {
   std::int64_t multiply_adds = 0;
 };
 
-struct StagedImage {
-  std::int64_t address = 0;
-  std::int64_t stride = 0;
-};
+struct Frame;
 
 /// One caller's buffers for a Program. Not thread-safe.
 class Runner {
@@ -54,8 +51,8 @@ class Runner {
   virtual ~Runner() = default;
   /// Inputs must have the compiled types. The results borrow the runner's memory until its next run.
   virtual std::vector<Tensor> run(Tensors inputs) = 0;
-  /// Puts pixels where the next run's Preprocess can read them. The view must outlive that run.
-  virtual StagedImage stage_image(int slot, const ImageView& image) = 0;
+  /// Points the frames at where the next run's Preprocess can read their pixels, which must outlive that run.
+  virtual void stage(std::span<Frame> /*frames*/) {}
   /// Repeats the last run with its data left on the device, and gives each repeat's milliseconds.
   virtual std::vector<double> time(int repeats) = 0;
   /// The same, giving typical milliseconds for each of the program's steps.

@@ -69,11 +69,10 @@ class Detector::State {
     }
     const std::int64_t batch = std::max(std::ssize(placements), feed_.least_batch());
     Pipeline& pipeline = pipeline_for(canvas, batch);
-    for (int slot = 0; slot < std::ssize(placements); ++slot) {
-      const StagedImage staged = pipeline.runner->stage_image(slot, images[slot]);
-      placements[slot].frame.address = staged.address;
-      placements[slot].frame.stride = staged.stride;
-    }
+    std::vector<Frame> frames(placements.size());
+    std::ranges::transform(placements, frames.begin(), &Placement::frame);
+    pipeline.runner->stage(frames);
+    for (std::size_t slot = 0; slot < frames.size(); ++slot) placements[slot].frame = frames[slot];
     inputs_ = feed_.tensors(placements, batch);
     inputs_.push_back(pipeline.decoder.settings());
     with_subject(engine_.state().name(), [&] {

@@ -96,9 +96,6 @@ class RegionRunner final : public Runner {
     inputs_ = std::vector(inputs.begin(), inputs.end());
     return run_again();
   }
-  StagedImage stage_image(int /*slot*/, const ImageView& /*image*/) override {
-    fail_system("a region reads no pictures");
-  }
   std::vector<double> time(int repeats) override {
     return time_calls(repeats, [&] { run_again(); });
   }

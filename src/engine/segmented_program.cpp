@@ -60,11 +60,10 @@ class SegmentedRunner final : public Runner {
     return runners_.size() == 1 && runners_[0] ? runners_[0]->take_fault() : std::nullopt;
   }
 
-  StagedImage stage_image(int slot, const ImageView& image) override {
+  void stage(std::span<Frame> frames) override {
     for (std::size_t index = 0; index < stages().size(); ++index) {
-      if (stages()[index].reads_images) return runners_[index]->stage_image(slot, image);
+      if (stages()[index].reads_images) return runners_[index]->stage(frames);
     }
-    return {reinterpret_cast<std::int64_t>(image.pixels), static_cast<std::int64_t>(image.row_bytes())};
   }
 
   std::vector<double> time(int repeats) override {

@@ -85,10 +85,9 @@ TEST_F(Compile, StagesPicturesWhereverPreprocessRuns) {
   const std::array<std::uint8_t, 3> pixel{};
   const auto address_with = [&](std::string_view declined) {
     backend.declined = {declined};
-    return compile_optimized(graph, backend, {}, store)
-        ->make_runner()
-        ->stage_image(0, {pixel.data(), 1, 1})
-        .address;
+    Frame frame{reinterpret_cast<std::int64_t>(pixel.data())};
+    compile_optimized(graph, backend, {}, store)->make_runner()->stage({&frame, 1});
+    return frame.address;
   };
   EXPECT_EQ(address_with("Preprocess"), reinterpret_cast<std::int64_t>(pixel.data()));
   EXPECT_NE(address_with("Transpose"), reinterpret_cast<std::int64_t>(pixel.data()));

@@ -6,6 +6,7 @@
 
 #include "backend/backend.h"
 #include "graph/interpreter.h"
+#include "graph/ops/detection.h"
 
 namespace boxkiln::testing {
 
@@ -48,7 +49,7 @@ class FakeBackend final : public Backend {
   struct Interpreting final : Runner {
     explicit Interpreting(Graph whole) : graph(std::move(whole)) {}
     std::vector<Tensor> run(Tensors inputs) override { return interpret(graph, inputs); }
-    StagedImage stage_image(int /*slot*/, const ImageView& /*image*/) override { return {kDeviceAddress, 0}; }
+    void stage(std::span<Frame> frames) override { frames[0].address = kDeviceAddress; }
     std::vector<double> time(int repeats) override { return std::vector<double>(repeats, 1); }
     std::vector<double> profile(int /*repeats*/) override {
       return std::vector<double>(graph.nodes.size(), 1);

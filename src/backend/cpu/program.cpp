@@ -87,10 +87,6 @@ class CpuRunner final : public Runner {
     return outputs;
   }
 
-  StagedImage stage_image(int /*slot*/, const ImageView& image) override {
-    return {reinterpret_cast<std::int64_t>(image.pixels), static_cast<std::int64_t>(image.row_bytes())};
-  }
-
   std::vector<double> time(int repeats) override {
     std::vector<double> milliseconds;
     for (int repeat = 0; repeat < repeats; ++repeat) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "graph/ops/detection.h"
 
 namespace boxkiln::cuda {
 
@@ -109,14 +110,17 @@ std::vector<Tensor> CudaRunner::run(Tensors inputs) {
   return outputs;
 }
 
-StagedImage CudaRunner::stage_image(int slot, const ImageView& image) {
+void CudaRunner::stage(std::span<Frame> frames) {
   const DeviceScope scope(program_.device());
-  if (slot >= images_.size()) images_.resize(slot + 1);
-  ImageSlot& staged = images_[slot];
-  const std::size_t bytes = image.row_bytes() * (image.height - 1) + std::size_t{3} * image.width;
-  if (bytes > staged.capacity) staged = {allocate_on_device(program_.device(), bytes), bytes};
-  stream_.upload(address_of(staged.memory), std::as_bytes(std::span(image.pixels, bytes)));
-  return {static_cast<std::int64_t>(address_of(staged.memory)), static_cast<std::int64_t>(image.row_bytes())};
+  images_.resize(std::max(images_.size(), frames.size()));
+  for (std::size_t slot = 0; slot < frames.size(); ++slot) {
+    Frame& frame = frames[slot];
+    ImageSlot& staged = images_[slot];
+    const std::size_t bytes = frame.stride * (frame.height - 1) + 3 * frame.width;
+    if (bytes > staged.capacity) staged = {allocate_on_device(program_.device(), bytes), bytes};
+    stream_.upload(address_of(staged.memory), {reinterpret_cast<const std::byte*>(frame.address), bytes});
+    frame.address = static_cast<std::int64_t>(address_of(staged.memory));
+  }
 }
 
 std::vector<double> CudaRunner::time(int repeats) {

@@ -12,7 +12,7 @@ class CudaRunner final : public Runner {
   std::vector<Tensor> run(Tensors inputs) override;
   std::optional<std::vector<Tensor>> enqueue(Tensors inputs, void* stream) override;
   std::optional<std::string> take_fault() override;
-  StagedImage stage_image(int slot, const ImageView& image) override;
+  void stage(std::span<Frame> frames) override;
   std::vector<double> time(int repeats) override;
   std::vector<double> profile(int repeats) override;
 
