@@ -62,6 +62,9 @@ void ModelOptions::declare_options(Arguments& arguments) {
   arguments.option("--precision", "fp32|tf32|fp16",
                    "How a GPU multiplies; fp32 by default, or what the engine stores",
                    [this](const std::string& value) { build_.precision = parse_precision(value); });
+  arguments.option("--tactics", "all|own",
+                   "With own, use no library's kernels: the engine then needs only the NVIDIA driver",
+                   [this](const std::string& value) { build_.tactics = parse_tactics(value); });
   arguments.flag("--ignore-plans", load_.ignore_plans,
                  "Do not run the machine code that an engine file stores");
   arguments.option("-d,--datadir,--data-dir", "DIR", "Look for input files here too; repeat for more folders",

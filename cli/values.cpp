@@ -82,6 +82,13 @@ Precision parse_precision(const std::string& value) {
   fail_input("expected fp32, tf32 or fp16, got '{}'", value);
 }
 
+Tactics parse_tactics(const std::string& value) {
+  const std::string name = lower_case(value);
+  if (name == "all") return Tactics::all;
+  if (name == "own") return Tactics::own;
+  fail_input("expected all or own, got '{}'", value);
+}
+
 InputOrder parse_input_order(const std::string& value) {
   const std::string name = lower_case(value);
   if (name == "nchw") return InputOrder::nchw;

@@ -18,6 +18,7 @@ std::size_t parse_bytes(const std::string& value);
 /// "[NAME:]1x3x640x640"; commas may stand for the x.
 NamedShape parse_shape(const std::string& value);
 Precision parse_precision(const std::string& value);
+Tactics parse_tactics(const std::string& value);
 InputOrder parse_input_order(const std::string& value);
 
 }  // namespace boxkiln::cli

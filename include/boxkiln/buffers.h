@@ -35,9 +35,4 @@ class Buffers {
   std::unique_ptr<State> state_;
 };
 
-/// "float32", "int64" and so on.
-std::string_view name_of(DataType type);
-/// The bytes of one element.
-std::size_t size_of(DataType type);
-
 }  // namespace boxkiln

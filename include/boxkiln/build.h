@@ -8,6 +8,7 @@
 
 #include "boxkiln/engine.h"
 #include "boxkiln/recipe.h"
+#include "boxkiln/tactics.h"
 
 namespace boxkiln {
 
@@ -31,6 +32,7 @@ struct BuildOptions {
   std::optional<Recipe> recipe;
   std::vector<std::string> output_names;  ///< Tensors to give instead of the model's own outputs.
   std::optional<InputOrder> input_order;  ///< For UFF; by default, whichever the input's shape suggests.
+  std::optional<Tactics> tactics;         ///< All by default.
 };
 
 /// An engine from an ONNX, UFF or engine file, or hf://OWNER/NAME[/FILE]. Downloads and plans are cached.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -11,6 +12,11 @@ namespace boxkiln {
 
 /// Engine files store these numbers.
 enum class DataType { float32, float16, float64, int8, uint8, int32, int64, boolean };
+
+/// "float32", "int64" and so on.
+std::string_view name_of(DataType type);
+/// The bytes of one element.
+std::size_t size_of(DataType type);
 
 using Shape = std::vector<std::int64_t>;
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "boxkiln/image_view.h"
+#include "boxkiln/tactics.h"
 #include "graph/graph.h"
 
 namespace boxkiln {
@@ -15,6 +16,15 @@ struct DeviceInfo {
   std::string name;  ///< For people: "NVIDIA H100 80GB HBM3".
   /// Everything that this device's stored plans depend on. Empty if it stores none.
   std::string plan_key;
+};
+
+/// The most that a device can do in a second.
+struct PeakRates {
+  double bytes = 0;  ///< To and from its main memory.
+  // Multiply-adds.
+  double fp32 = 0;
+  double tf32 = 0;
+  double fp16 = 0;
 };
 
 /// What planning found out and need not find out again: tactic choices and machine code.
@@ -33,6 +43,7 @@ struct CompileOptions {
   /// Time the candidates for steps that the store has no choice for; otherwise guess.
   bool tune = true;
   std::function<void(std::string_view stage, int done, int total)> progress;
+  Tactics tactics = Tactics::all;
 };
 
 struct StepInfo {
@@ -41,6 +52,8 @@ struct StepInfo {
   std::string tactic;  ///< How: "cudnn engine 3", "onednn brg_conv", "host".
   std::string precision;
   std::int64_t multiply_adds = 0;
+  /// The least memory traffic: each input, weight and output once.
+  std::int64_t bytes = 0;
 };
 
 struct Frame;
@@ -95,6 +108,10 @@ class Backend {
   /// Every node is supported, and every output is written by a node and listed once.
   virtual std::shared_ptr<const Program> compile(const Graph& graph, const CompileOptions& options,
                                                  PlanStore& store) const = 0;
+  /// With CompileOptions::threads. It may take a moment to measure. Empty if they are not known.
+  virtual std::optional<PeakRates> peak_rates(int /*threads*/) const { return {}; }
+  /// What the process's programs and runners hold on this device now.
+  virtual std::size_t allocated_bytes() const { return 0; }
   // By default these serve a device that works in host memory.
   virtual MirroredMemory allocate(std::size_t bytes) const;
   virtual std::unique_ptr<Queue> make_queue() const;

@@ -22,9 +22,7 @@ inline TensorType type_of(const Tensor& tensor) {
   return {tensor.type(), tensor.shape()};
 }
 
-std::size_t size_of(DataType type);
 bool is_floating(DataType type);
-std::string_view name_of(DataType type);
 std::string_view name_of(Precision precision);
 /// "1x3x640x640", with "?" for a free (negative) size; "scalar" for rank 0.
 std::string to_string(const Shape& shape);

@@ -180,6 +180,7 @@ std::vector<ShapeRange> resolve_ranges(const Graph& graph, std::vector<ShapeRang
 
 EngineSettings resolve_settings(const Graph& graph, EngineSettings settings, const BuildOptions& options) {
   if (options.precision) settings.precision = *options.precision;
+  if (options.tactics) settings.tactics = *options.tactics;
   if (options.workspace_bytes) {
     settings.workspace_bytes =
         std::min<std::size_t>(*options.workspace_bytes, std::numeric_limits<std::int64_t>::max());

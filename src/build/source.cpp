@@ -93,7 +93,8 @@ void apply_options(ModelSource& source, const BuildOptions& build) {
   const EngineSettings settings =
       with_subject(source.name, [&] { return resolve_settings(contents.graph, contents.settings, build); });
   if (settings.precision != contents.settings.precision || settings.ranges != contents.settings.ranges ||
-      settings.workspace_bytes != contents.settings.workspace_bytes) {
+      settings.workspace_bytes != contents.settings.workspace_bytes ||
+      settings.tactics != contents.settings.tactics) {
     contents.plans.clear();
   }
   contents.settings = settings;

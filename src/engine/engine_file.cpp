@@ -25,6 +25,7 @@ void info_fields(EngineContents& contents, FieldVisitor& visit) {
   visit("precision", settings.precision);
   visit("workspace_bytes", settings.workspace_bytes);
   visit("recipe", settings.recipe);
+  visit("tactics", settings.tactics);
   for (std::size_t input = 0; input < settings.ranges.size(); ++input) {
     visit(text("shape.{}", input), settings.ranges[input].tuned);
     visit(text("min_shape.{}", input), settings.ranges[input].min);
@@ -35,6 +36,9 @@ void info_fields(EngineContents& contents, FieldVisitor& visit) {
 void check_settings(const EngineSettings& settings) {
   if (settings.precision < Precision::fp32 || settings.precision > Precision::fp16) {
     fail_unsupported("precision {} needs a newer Boxkiln", static_cast<int>(settings.precision));
+  }
+  if (settings.tactics < Tactics::all || settings.tactics > Tactics::own) {
+    fail_unsupported("choice of tactics {} needs a newer Boxkiln", static_cast<int>(settings.tactics));
   }
   const auto is_sound = [](const ShapeRange& range) {
     return range.min.size() == range.max.size() && range.contains(range.tuned);

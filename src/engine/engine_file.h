@@ -3,6 +3,7 @@
 #include <map>
 
 #include "boxkiln/precision.h"
+#include "boxkiln/tactics.h"
 #include "engine/shape_range.h"
 #include "graph/graph.h"
 
@@ -23,6 +24,7 @@ struct EngineSettings {
   std::int64_t workspace_bytes = std::int64_t{256} << 20;
   std::vector<ShapeRange> ranges;  ///< One for each input.
   std::string recipe;
+  Tactics tactics = Tactics::all;
 
   bool operator==(const EngineSettings&) const = default;
 };

@@ -168,7 +168,8 @@ std::shared_ptr<const Program> EngineState::compile(const Graph& graph, std::spa
                                .threads = parts_->options.threads,
                                .workspace_bytes = static_cast<std::size_t>(settings.workspace_bytes),
                                .tune = tune,
-                               .progress = parts_->options.progress};
+                               .progress = parts_->options.progress,
+                               .tactics = settings.tactics};
   PlanLibrary::Store store(*parts_->plans, tune);
   CompileOptions untuned = options;
   untuned.tune = false;

@@ -32,9 +32,10 @@ bool has_empty_tensor(const Graph& graph, const Node& node) {
          (node.as<Concat>() && std::ranges::any_of(node.inputs, is_empty));
 }
 
-void lower(Builder& builder, const Node& node) {
+void lower(Builder& builder, const Node& node, Tactics tactics) {
   if (!has_empty_tensor(builder.graph, node)) {
     for (const Lowering lowering : kLowerings) {
+      if (lowering == lower_with_onednn && tactics == Tactics::own) continue;
       if (lowering(builder, node)) return;
     }
   }
@@ -57,7 +58,7 @@ Plan make_plan(const Graph& graph, const CompileOptions& options) {
   for (int index = 0; index < total; ++index) {
     const Node& node = graph.nodes[index];
     builder.begin(node);
-    with_subject(node.label(), [&] { lower(builder, node); });
+    with_subject(node.label(), [&] { lower(builder, node, options.tactics); });
     if (options.progress) options.progress("planning", index + 1, total);
   }
   return builder.finish();

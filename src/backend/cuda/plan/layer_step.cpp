@@ -2,6 +2,7 @@
 
 #include "backend/cuda/plan/layer_kernels.h"
 #include "backend/cuda/plan/steps.h"
+#include "backend/cuda/plan/weights.h"
 #include "base/convert.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matmul.h"
@@ -11,13 +12,6 @@ namespace {
 
 /// The depthwise kernel keeps a channel's weights in registers.
 constexpr std::int64_t kMostDepthwiseTaps = 81;
-
-/// A layer's channels as the model has them.
-struct Channels {
-  std::int64_t groups = 1;
-  std::int64_t inputs = 0;  ///< Of one group.
-  std::int64_t outputs = 0;
-};
 
 Channels describe(const Graph& graph, const Node& node, int axis, Layer& layer) {
   const Shape& data = graph.shape(node.inputs[kLayerData]);
@@ -55,28 +49,6 @@ void arrange_groups(const Channels& channels, Layer& layer) {
   layer.groups = channels.groups / merged;
   layer.inputs = round_up(merged * channels.inputs, kChannelPack);
   layer.outputs = round_up(merged * channels.outputs, kChannelPack);
-}
-
-/// As [output][tap][input], which is also what cuDNN and cuBLASLt take; [tap][channel] if depthwise.
-Tensor pack_weights(const Tensor& weights, const Channels& channels, const Layer& layer) {
-  const std::int64_t taps = layer.taps();
-  Tensor packed(DataType::float32, {layer.groups * layer.outputs, taps, layer.depthwise ? 1 : layer.inputs});
-  const auto from = weights.values<float>();
-  const auto to = packed.values<float>();
-  const std::int64_t merged = channels.groups / layer.groups;
-  for (std::int64_t output = 0; output < layer.real_outputs; ++output) {
-    const std::int64_t group = output / channels.outputs;
-    for (std::int64_t input = 0; input < channels.inputs; ++input) {
-      const std::int64_t filter =
-          layer.transposed ? (group * channels.inputs + input) * channels.outputs + output % channels.outputs
-                           : output * channels.inputs + input;
-      const std::int64_t first =
-          layer.depthwise ? output : output * taps * layer.inputs + group % merged * channels.inputs + input;
-      for (std::int64_t tap = 0; tap < taps; ++tap)
-        to[first + tap * layer.inputs] = from[filter * taps + tap];
-    }
-  }
-  return layer.depthwise ? packed : convert(packed, layer.data.element);
 }
 
 Tensor pad_bias(const Tensor* bias, const Layer& layer) {

@@ -45,8 +45,9 @@ class Tuner {
   std::vector<TacticPointer> run() {
     std::vector<Contest*> of_step;
     for (const Step& step : plan_.steps) {
-      const std::string key = text("tactic/{}/{}/{}", hash_of(step.kernels[0].source),
-                                   name_of(options_.precision), options_.workspace_bytes);
+      const std::string key =
+          text("tactic/{}/{}/{}/{}", hash_of(step.kernels[0].source), name_of(options_.precision),
+               options_.workspace_bytes, uses_libraries() ? "all" : "own");
       const auto [entry, is_new] = contests_.try_emplace(key, Contest{&step, key});
       if (is_new) enter(entry->second);
       of_step.push_back(&entry->second);
@@ -65,6 +66,8 @@ class Tuner {
   }
 
  private:
+  bool uses_libraries() const { return options_.tactics == Tactics::all; }
+
   void report(std::string_view stage, int done, int total) const {
     if (options_.progress) options_.progress(stage, done, total);
   }
@@ -96,13 +99,15 @@ class Tuner {
   void enter(Contest& contest) {
     const Step& step = *contest.step;
     if (step.plugin) return contest.tactics.push_back(plugin_tactic(*step.plugin));
-    const bool has_rivals = step.kernels.size() > 1 || step.convolution || step.product;
+    const bool has_rivals =
+        step.kernels.size() > 1 || (uses_libraries() && (step.convolution || step.product));
     if (has_rivals) {
       const std::optional<std::string> choice = store_.find(contest.key);
       if (choice && enter_stored(contest, *choice)) return;
     }
     if (!has_rivals || !options_.tune) return enter(contest, step.kernels[0]);
     for (const Kernel& kernel : step.kernels) enter(contest, kernel);
+    if (!uses_libraries()) return;
     for (TacticMaker& make : library_tactics(device_, step, options_.workspace_bytes)) {
       jobs_.push_back({&contest, nullptr, std::move(make)});
     }
