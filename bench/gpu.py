@@ -62,11 +62,11 @@ def errors(
 
 
 def measure_network(boxkiln: Path, name: str, folder: Path) -> list[Row]:
-    network = networks.make_network(name)
-    networks.export(network, name, folder / "model.onnx")
+    network = networks.NETWORKS[name].make()
+    networks.NETWORKS[name].export(network, folder / "model.onnx")
     rows = []
     for batch in (1, 32):
-        pictures = networks.random_pictures(name, batch)
+        pictures = networks.NETWORKS[name].pictures(batch)
         engine = folder / f"batch_{batch}.engine"
         shape = "x".join(map(str, pictures.shape))
         start = time.monotonic()
@@ -81,7 +81,7 @@ def measure_network(boxkiln: Path, name: str, folder: Path) -> list[Row]:
 
 def measure(boxkiln: Path) -> list[Row]:
     rows = []
-    for name in networks.NETWORKS:
+    for name in ("resnet50", "mobilenetv2", "detectnet"):
         with tempfile.TemporaryDirectory() as folder:
             os.environ["BOXKILN_CACHE_DIR"] = folder
             rows += measure_network(boxkiln, name, Path(folder))

@@ -1,0 +1,1 @@
+"""Detectors written from their published shapes, laid out as their usual exporters lay them out."""
