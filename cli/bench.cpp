@@ -1,6 +1,5 @@
-#include <numeric>
-
-#include "base/text.h"
+#include "backend/modules.h"
+#include "base/fail.h"
 #include "boxkiln/image.h"
 #include "check/benchmark.h"
 #include "console.h"
@@ -9,12 +8,14 @@
 #include "engine/timing.h"
 #include "json.h"
 #include "model_options.h"
+#include "profile.h"
 #include "values.h"
 
 namespace boxkiln::cli {
 namespace {
 
 constexpr int kMostRuns = 10'000'000;
+constexpr double kLongestPauseMs = 60'000;
 
 struct Figures {
   explicit Figures(const BenchResult& result)
@@ -29,17 +30,11 @@ struct Figures {
   double images_per_second;
 };
 
-void print_profile(const BenchResult& result) {
-  const double total = std::accumulate(result.step_milliseconds.begin(), result.step_milliseconds.end(), 0.0);
-  Table rows{{"      ms", " share", "step", "op", "tactic", "precision"}};
-  for (std::size_t index = 0; index < result.steps.size(); ++index) {
-    const StepInfo& step = result.steps[index];
-    const double milliseconds = result.step_milliseconds.at(index);
-    rows.push_back({text("{:8.4f}", milliseconds), text("{:5.1f}%", 100 * milliseconds / total), step.name,
-                    step.op, step.tactic, step.precision});
-  }
-  rows.push_back({text("{:8.4f}", total), "", "all steps, timed one by one"});
-  print_table(rows);
+double parse_pause(const std::string& value) {
+  const double pause = parse_number(value);
+  if (pause < 0 || pause > kLongestPauseMs)
+    fail_input("expected 0 to {} milliseconds, got '{}'", kLongestPauseMs, value);
+  return pause;
 }
 
 class Bench final : public Command {
@@ -51,32 +46,71 @@ class Bench final : public Command {
                      store_in(image_));
     arguments.option("--runs", "N", "Timed runs, after warming up; about a second's worth by default",
                      [this](const std::string& value) { options_.runs = parse_count(value, kMostRuns); });
-    arguments.flag("--profile", options_.profile, "Time each step too");
-    arguments.flag("--json", json_, "Print JSON, with median_ms, p99_ms and images_per_s");
+    arguments.option("--idle", "MS", "The pause before each idle run; 33 by default, and 0 for no such runs",
+                     [this](const std::string& value) { options_.idle_milliseconds = parse_pause(value); });
+    arguments.flag("--profile", profile_, "Show each step's time, tactic and distance from its roofline");
+    arguments.option("--trace", "FILE.json", "Write the steps' times as a trace for Perfetto",
+                     store_in(trace_));
+    arguments.flag("--json", json_, "Print JSON, with median_ms, p99_ms, images_per_s and more");
     model_.declare_options(arguments);
     arguments.example("boxkiln bench yolox.engine --image bus.jpg --profile");
   }
 
   ExitStatus run() override {
-    const Engine engine =
-        image_.empty() ? model_.open_network(model_.read()) : model_.open_detector(model_.read());
+    options_.profile = profile_ || !trace_.empty();
+    options_.threads = model_.load().threads;
+    const Engine engine = open();
     const BenchResult result = image_.empty()
                                    ? bench_network(engine, options_)
                                    : bench_detector(engine, read_image(model_.locate(image_)), options_);
+    if (!trace_.empty()) write_trace(trace_, result, title(engine, result));
     if (json_) {
       print_json(report(engine, result));
-      return kSuccess;
+    } else {
+      print_report(engine, result);
     }
-    if (options_.profile) print_profile(result);
-    const Figures figures(result);
-    print(text("{}: {}, {}, batch {}, on {}", model_.model(), scope(),
-               name_of(engine.state().running_precision()), result.batch, describe_device(engine)));
-    print(text("median {:.3f} ms, p99 {:.3f} ms, {:.1f} images/s over {} runs", figures.median, figures.p99,
-               figures.images_per_second, result.milliseconds.size()));
     return kSuccess;
   }
 
  private:
+  Engine open() {
+    ModelSource source;
+    opening_milliseconds_ = time_call([&] { source = model_.read(); });
+    std::vector<std::string> inputs = source.files;
+    if (!image_.empty()) inputs.push_back(model_.locate(image_));
+    refuse_overwriting(trace_, inputs);
+    // The driver's own start is not Boxkiln's time.
+    open_backend(model_.load().device);
+    std::shared_ptr<Engine> engine;
+    opening_milliseconds_ += time_call([&] {
+      engine = std::make_shared<Engine>(image_.empty() ? model_.open_network(std::move(source))
+                                                       : model_.open_detector(std::move(source)));
+    });
+    return *engine;
+  }
+
+  std::string title(const Engine& engine, const BenchResult& result) const {
+    return text("{}: {}, {}, batch {}, on {}", model_.model(), scope(),
+                name_of(engine.state().running_precision()), result.batch, describe_device(engine));
+  }
+
+  void print_report(const Engine& engine, const BenchResult& result) const {
+    if (profile_) print_profile(result);
+    const Figures figures(result);
+    print(title(engine, result));
+    print(text("median {:.3f} ms, p99 {:.3f} ms, {:.1f} images/s over {} runs", figures.median, figures.p99,
+               figures.images_per_second, result.milliseconds.size()));
+    if (!result.idle_milliseconds.empty()) {
+      print(
+          text("after an idle pause of {} ms: median {:.3f} ms over {} runs, from host memory to host memory",
+               options_.idle_milliseconds, percentile(result.idle_milliseconds, 0.5),
+               result.idle_milliseconds.size()));
+    }
+    print(text("first result after {:.0f} ms; {} of device memory, of which {} is scratch",
+               opening_milliseconds_ + result.first_milliseconds, describe_bytes(result.device_bytes),
+               describe_bytes(result.scratch_bytes)));
+  }
+
   std::string scope() const { return image_.empty() ? "network" : "pixels to boxes"; }
 
   Json report(const Engine& engine, const BenchResult& result) const {
@@ -91,18 +125,26 @@ class Bench final : public Command {
               {"median_ms", figures.median},
               {"p99_ms", figures.p99},
               {"min_ms", figures.least},
-              {"images_per_s", figures.images_per_second}};
-    for (std::size_t index = 0; index < result.steps.size(); ++index) {
-      json["steps"].push_back(to_json(result.steps[index]));
-      json["steps"].back()["ms"] = result.step_milliseconds.at(index);
+              {"images_per_s", figures.images_per_second},
+              {"first_result_ms", opening_milliseconds_ + result.first_milliseconds},
+              {"device_bytes", result.device_bytes},
+              {"workspace_bytes", result.scratch_bytes}};
+    if (!result.idle_milliseconds.empty()) {
+      json["idle_pause_ms"] = options_.idle_milliseconds;
+      json["idle_runs"] = result.idle_milliseconds.size();
+      json["idle_median_ms"] = percentile(result.idle_milliseconds, 0.5);
     }
+    if (profile_) add_profile(result, json);
     return json;
   }
 
   ModelOptions model_;
   BenchOptions options_;
   std::string image_;
+  std::string trace_;
+  bool profile_ = false;
   bool json_ = false;
+  double opening_milliseconds_ = 0;
 };
 
 }  // namespace

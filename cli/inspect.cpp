@@ -26,6 +26,10 @@ Compiled compile_for_display(const Engine& engine) {
   return {"network", engine.state().network(sample_shapes(engine))};
 }
 
+const char* name_of_tactics(const EngineContents& contents) {
+  return contents.settings.tactics == Tactics::own ? "own" : "all";
+}
+
 std::size_t size_of_plan(const StoredPlan& plan) {
   std::size_t bytes = 0;
   for (const auto& [key, entry] : plan.entries) bytes += key.size() + entry.size();
@@ -58,6 +62,7 @@ Json report(const Engine& engine, const Compiled& compiled) {
       {"source_hash", contents.source_hash},
       {"built_by", contents.built_by},
       {"precision", name_of(engine.precision())},
+      {"tactics", name_of_tactics(contents)},
       {"workspace_bytes", contents.settings.workspace_bytes},
       {"recipe", engine.recipe().empty() ? Json() : Json::parse(engine.recipe())},
       {"inputs", tensors_json(engine.inputs())},
@@ -98,6 +103,7 @@ void print_report(const Engine& engine, const Compiled& compiled) {
   const EngineContents& contents = engine.state().contents();
   print(text("source: {} (hash {})", contents.source_path, contents.source_hash));
   print(text("precision: {}", name_of(engine.precision())));
+  print(text("tactics: {}", name_of_tactics(contents)));
   print(text("recipe: {}", engine.recipe().empty() ? "none" : Recipe::parse(engine.recipe()).name()));
   print(text("scratch memory: {} of the {} that --workspace allows",
              describe_bytes(compiled.program->scratch_bytes()),

@@ -16,8 +16,12 @@ double shortest(float value) {
 
 }  // namespace
 
+std::string to_line(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
 void print_json(const Json& json) {
-  print(json.dump(-1, ' ', true, Json::error_handler_t::replace));
+  print(to_line(json));
 }
 
 Json to_json(const Detection& detection) {
@@ -33,7 +37,8 @@ Json to_json(const StepInfo& step) {
           {"op", step.op},
           {"tactic", step.tactic},
           {"precision", step.precision},
-          {"multiply_adds", step.multiply_adds}};
+          {"multiply_adds", step.multiply_adds},
+          {"bytes", step.bytes}};
 }
 
 }  // namespace boxkiln::cli

@@ -9,7 +9,8 @@ namespace boxkiln::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// On one line.
+/// On one line, with any bytes that are not UTF-8 replaced.
+std::string to_line(const Json& json);
 void print_json(const Json& json);
 
 Json to_json(const Detection& detection);

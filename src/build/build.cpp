@@ -9,9 +9,11 @@
 #include "build/source.h"
 #include "check/batch_check.h"
 #include "detect/detector_access.h"
+#include "detect/network.h"
 #include "engine/container.h"
 #include "engine/engine_state.h"
 #include "engine/graph_codec.h"
+#include "engine/regions.h"
 
 namespace boxkiln {
 namespace {
@@ -64,6 +66,22 @@ std::optional<std::vector<StoredPlan>> plans_of_equal_engine(const std::string& 
   return std::nullopt;
 }
 
+/// Names what an engine that is meant for a host with only the driver would still have to compile there.
+void warn_of_compiling(const EngineState& engine) {
+  for (const TensorInfo& input : engine.inputs()) {
+    if (input.min_shape == input.max_shape) continue;
+    engine.notify(text(
+        "input '{}' needs NVRTC at run time for any shape that the engine is not tuned for{}", input.name,
+        engine.contents().settings.recipe.empty() ? "" : "; finding boxes pads smaller batches"));
+  }
+  const std::optional<std::vector<Shape>> shapes = engine.tuned_shapes();
+  if (!shapes) return;
+  for (const StepInfo& step : engine.network(*shapes)->steps()) {
+    if (step.tactic == kRegionTactic)
+      engine.notify(text("step '{}' needs NVRTC at run time, as only a run will tell its size", step.name));
+  }
+}
+
 void plan(const Engine& engine) {
   // A recipe that does not fit shows here, before the long work.
   std::optional<Detector> detector;
@@ -76,6 +94,7 @@ void plan(const Engine& engine) {
         "the input's size is free, so each size is planned on first use; --shape tunes one");
   }
   if (detector) DetectorAccess::prepare(*detector);
+  if (avoids_compiling(engine.state())) warn_of_compiling(engine.state());
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "check/benchmark.h"
 
 #include <numeric>
+#include <thread>
 
 #include "base/fail.h"
 #include "check/samples.h"
@@ -16,6 +17,9 @@ constexpr double kMeasureMs = 1000;
 constexpr int kFewestRuns = 10;
 constexpr int kMostRuns = 2000;
 constexpr int kMostProfileRuns = 50;
+constexpr double kAllIdleRunsMs = 500;
+constexpr double kFewestIdleRuns = 3;
+constexpr double kMostIdleRuns = 15;
 
 /// Warms up in doubling rounds, which also shows how many runs fit in the time.
 std::vector<double> measure(const std::function<std::vector<double>(int)>& time, int runs) {
@@ -30,35 +34,65 @@ std::vector<double> measure(const std::function<std::vector<double>(int)>& time,
   return time(runs > 0 ? runs : std::max(static_cast<int>(fitting), kFewestRuns));
 }
 
-void add_profile(BenchResult& result, const Program& program, Runner& runner) {
-  result.steps = program.steps();
-  result.step_milliseconds = runner.profile(std::min<int>(result.milliseconds.size(), kMostProfileRuns));
+std::vector<double> measure_idle(const std::function<void()>& run, double typical, double pause) {
+  const double runs = std::clamp(kAllIdleRunsMs / (pause + typical), kFewestIdleRuns, kMostIdleRuns);
+  std::vector<double> milliseconds;
+  while (pause > 0 && std::ssize(milliseconds) < static_cast<int>(runs)) {
+    std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(pause));
+    milliseconds.push_back(time_call(run));
+  }
+  return milliseconds;
+}
+
+/// Adds what follows the timed runs. `run` goes from host memory to host memory, with `runner`.
+void complete(BenchResult& result, const EngineState& engine, const Program& program, Runner& runner,
+              const std::function<void()>& run, const BenchOptions& options) {
+  result.idle_milliseconds =
+      measure_idle(run, percentile(result.milliseconds, 0.5), options.idle_milliseconds);
+  result.device_bytes = engine.backend().allocated_bytes();
+  result.scratch_bytes = program.scratch_bytes();
+  if (!options.profile) return;
+  // The pauses have let the clocks drop.
+  const int repeats = std::min<int>(result.milliseconds.size(), kMostProfileRuns);
+  runner.time(repeats);
+  const std::vector<double> milliseconds = runner.profile(repeats);
+  result.peaks = engine.backend().peak_rates(options.threads);
+  for (const StepInfo& step : program.steps()) {
+    result.steps.push_back({step, milliseconds.at(result.steps.size()),
+                            result.peaks ? floor_of(step, *result.peaks) : std::nullopt});
+  }
 }
 
 }  // namespace
 
 BenchResult bench_network(const Engine& engine, const BenchOptions& options) {
   const std::vector<Tensor> inputs = sample_inputs(engine);
-  const std::shared_ptr<const Program> program = engine.state().network(shapes_of(inputs));
-  const std::unique_ptr<Runner> runner = program->make_runner();
-  with_subject(engine.state().name(), [&] { runner->run(inputs); });
-
-  BenchResult result{engine.state().batch(),
-                     measure([&](int runs) { return runner->time(runs); }, options.runs)};
-  if (options.profile) add_profile(result, *program, *runner);
+  std::shared_ptr<const Program> program;
+  std::unique_ptr<Runner> runner;
+  const auto run = [&] { with_subject(engine.state().name(), [&] { runner->run(inputs); }); };
+  BenchResult result{engine.state().batch()};
+  result.first_milliseconds = time_call([&] {
+    program = engine.state().network(shapes_of(inputs));
+    runner = program->make_runner();
+    run();
+  });
+  result.milliseconds = measure([&](int runs) { return runner->time(runs); }, options.runs);
+  complete(result, engine.state(), *program, *runner, run, options);
   return result;
 }
 
 BenchResult bench_detector(const Engine& engine, const ImageView& image, const BenchOptions& options) {
-  Detector detector(engine);
   const std::vector<ImageView> images(engine.state().batch(), image);
-  const auto detect = [&] { detector.detect(images); };
-  detect();
-
-  BenchResult result{std::ssize(images),
-                     measure([&](int runs) { return time_calls(runs, detect); }, options.runs)};
-  if (options.profile)
-    add_profile(result, DetectorAccess::program(detector), DetectorAccess::runner(detector));
+  std::unique_ptr<Detector> detector;
+  const auto detect = [&] { detector->detect(images); };
+  BenchResult result{std::ssize(images)};
+  result.first_milliseconds = time_call([&] {
+    detector = std::make_unique<Detector>(engine);
+    detect();
+  });
+  result.milliseconds = measure([&](int runs) { return time_calls(runs, detect); }, options.runs);
+  complete(result, engine.state(), DetectorAccess::program(*detector), DetectorAccess::runner(*detector),
+           detect, options);
   return result;
 }
 

@@ -1,20 +1,37 @@
 #pragma once
 
-#include "backend/backend.h"
 #include "boxkiln/engine.h"
+#include "check/roofline.h"
 
 namespace boxkiln {
 
 struct BenchOptions {
   int runs = 0;  ///< 0 takes about a second's worth.
   bool profile = false;
+  int threads = 0;  ///< The engine's, for the peak rates of a CPU.
+  /// The pause before each idle run: by default a camera's, at 30 frames a second. 0 makes no such runs.
+  double idle_milliseconds = 33;
+};
+
+struct TimedStep {
+  StepInfo info;
+  double milliseconds = 0;
+  std::optional<Floor> floor;
 };
 
 struct BenchResult {
   std::int64_t batch = 1;
   std::vector<double> milliseconds;  ///< Of each run, after warming up.
-  std::vector<StepInfo> steps;       ///< Only when profiling.
-  std::vector<double> step_milliseconds;
+  /// Of single runs after a pause, from host memory to host memory by the wall clock.
+  std::vector<double> idle_milliseconds;
+  /// Planning and the first run.
+  double first_milliseconds = 0;
+  /// What the process holds on the device, and the part of it that is scratch space.
+  std::size_t device_bytes = 0;
+  std::size_t scratch_bytes = 0;
+  // Only when profiling.
+  std::vector<TimedStep> steps;
+  std::optional<PeakRates> peaks;
 };
 
 /// The bare network on made-up inputs, with its data left on the device.

@@ -62,12 +62,14 @@ class Detector::State {
   /// Runs as many of the first pictures as can share a batch, and appends their detections.
   void detect_some(std::span<const ImageView> images, std::vector<std::vector<Detection>>& results) {
     const Canvas canvas = feed_.canvas_for(images[0]);
+    const bool is_fixed = avoids_compiling(engine_.state());
+    const std::int64_t most = is_fixed ? feed_.usual_batch() : feed_.most_batch();
     std::vector<Placement> placements;
     for (const ImageView& image : images) {
-      if (std::ssize(placements) == feed_.most_batch() || feed_.canvas_for(image) != canvas) break;
+      if (std::ssize(placements) == most || feed_.canvas_for(image) != canvas) break;
       placements.push_back(place(image, canvas, spec_of(recipe_).input.resize));
     }
-    const std::int64_t batch = std::max(std::ssize(placements), feed_.least_batch());
+    const std::int64_t batch = is_fixed ? most : std::max(std::ssize(placements), feed_.least_batch());
     Pipeline& pipeline = pipeline_for(canvas, batch);
     std::vector<Frame> frames(placements.size());
     std::ranges::transform(placements, frames.begin(), &Placement::frame);

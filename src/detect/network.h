@@ -16,6 +16,9 @@ decltype(auto) fitting(const EngineState& engine, const Recipe& recipe, Action&&
                       std::forward<Action>(action));
 }
 
+/// Whether the engine is meant for a host with no compiler, where only the batch that it is tuned for runs.
+bool avoids_compiling(const EngineState& engine);
+
 NetworkFeed feed_for(const EngineState& engine, const Recipe& recipe);
 
 }  // namespace boxkiln

@@ -10,7 +10,7 @@
 namespace boxkiln {
 
 /// Where one engine finds what planning needs on one device: in its stored plan, or else in the user's
-/// cache. The cache has one file for each entry, so models share it and processes need no lock.
+/// cache.
 class PlanLibrary {
  public:
   using Notify = std::function<void(std::string_view)>;
@@ -22,12 +22,14 @@ class PlanLibrary {
   class Store final : public PlanStore {
    public:
     Store(PlanLibrary& library, bool tuned) : library_(library), tuned_(tuned) {}
+    ~Store() override;
     std::optional<std::string> find(const std::string& key) override;
     void put(const std::string& key, std::string contents) override;
 
    private:
     PlanLibrary& library_;
     bool tuned_;
+    std::atomic<bool> cache_grew_ = false;
   };
 
   PlanEntries used() const;
@@ -37,9 +39,8 @@ class PlanLibrary {
   /// The cache overrides a stored entry only with what a back end put in place of that very entry, having
   /// found that it no longer serves.
   std::string cache_key(const std::string& key) const;
-  std::string cache_path(const std::string& key) const;
-  std::optional<std::string> read_cached(const std::string& key) const;
-  void write_cached(const std::string& key, const std::string& contents);
+  /// Whether it was written.
+  bool write_cached(const std::string& key, const std::string& contents);
 
   std::string plan_key_;
   const StoredPlan* stored_;

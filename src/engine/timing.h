@@ -7,16 +7,18 @@
 
 namespace boxkiln {
 
-/// The milliseconds that each of `repeats` calls takes, by the wall clock.
+/// The milliseconds that a call takes, by the wall clock.
+template <class Action>
+double time_call(const Action& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+}
+
 template <class Action>
 std::vector<double> time_calls(int repeats, const Action& action) {
   std::vector<double> milliseconds;
-  for (int repeat = 0; repeat < repeats; ++repeat) {
-    const auto start = std::chrono::steady_clock::now();
-    action();
-    const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
-    milliseconds.push_back(elapsed.count());
-  }
+  for (int repeat = 0; repeat < repeats; ++repeat) milliseconds.push_back(time_call(action));
   return milliseconds;
 }
 

@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include "backend/cpu/machine.h"
 #include "backend/cpu/program.h"
 #include "base/text.h"
 #include "base/version.h"
@@ -26,6 +27,10 @@ class CpuBackend final : public Backend {
                                          PlanStore& /*store*/) const override {
     return make_program(make_plan(graph, options));
   }
+  std::optional<PeakRates> peak_rates(int threads) const override {
+    return measure_peak_rates(thread_count(threads));
+  }
+  std::size_t allocated_bytes() const override { return cpu::allocated_bytes(); }
 
  private:
   std::string name_ = text("{} ({})", processor_name(), name_of(best_isa()));

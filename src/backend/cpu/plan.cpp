@@ -1,9 +1,6 @@
 #include "backend/cpu/plan.h"
 
-#include <cstdlib>
-#include <fstream>
-
-#include "backend/cpu/openmp.h"
+#include "backend/cpu/machine.h"
 #include "backend/cpu/steps/steps.h"
 #include "base/fail.h"
 
@@ -14,17 +11,6 @@ namespace {
 constexpr Lowering kLowerings[] = {lower_movement, lower_elementwise, lower_with_onednn, lower_layer,
                                    lower_pool,     lower_lines,       lower_sampling,    lower_preprocess,
                                    lower_top_k,    lower_suppression, lower_plugin,      lower_roi_align};
-
-/// Threads wait for each other by spinning, so more of them than the process has cores only do harm.
-int thread_count(int wanted) {
-  const int cores = omp_get_num_procs();
-  if (wanted > 0) return std::min(wanted, cores);
-  // A container may see every core of its host, and be allowed the time of only a few.
-  Index quota = 0;
-  Index period = 0;
-  const bool is_limited = std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0;
-  return is_limited ? static_cast<int>(std::clamp<Index>(quota / period, 1, cores)) : cores;
-}
 
 bool has_empty_tensor(const Graph& graph, const Node& node) {
   const auto is_empty = [&](ValueId value) { return value != kNoValue && graph.type(value).size() == 0; };
@@ -43,14 +29,6 @@ void lower(Builder& builder, const Node& node, Tactics tactics) {
 }
 
 }  // namespace
-
-std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-  void* memory = std::calloc(bytes + kAlignment, 1);
-  if (memory == nullptr) fail_system("out of memory for a buffer of {} bytes", bytes);
-  const std::shared_ptr<void> owner(memory, std::free);
-  std::size_t room = bytes + kAlignment;
-  return {owner, static_cast<std::byte*>(std::align(kAlignment, bytes, memory, room))};
-}
 
 Plan make_plan(const Graph& graph, const CompileOptions& options) {
   Builder builder(graph, thread_count(options.threads), options.workspace_bytes);

@@ -30,6 +30,19 @@ ArenaPlan lay_out(const Plan& plan) {
   return plan_arena(uses, waits_for, kAlignment);
 }
 
+/// Each operand counts once, however often it is listed or broadcast.
+std::int64_t bytes_of(const Step& step) {
+  std::int64_t total = 0;
+  for (auto view = step.operands.begin(); view != step.operands.end(); ++view) {
+    const auto is_same = [&](const View& earlier) { return earlier.is_same_place(*view); };
+    if (!*view || std::any_of(step.operands.begin(), view, is_same)) continue;
+    auto bytes = static_cast<std::int64_t>(size_of(view->element));
+    for (int axis = 0; axis < view->rank(); ++axis) bytes *= view->strides[axis] == 0 ? 1 : view->shape[axis];
+    total += bytes;
+  }
+  return total;
+}
+
 class CpuProgram final : public Program {
  public:
   explicit CpuProgram(Plan source) : plan(std::move(source)), arena(lay_out(plan)) {
@@ -44,7 +57,7 @@ class CpuProgram final : public Program {
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> infos;
     for (const Step& step : plan.steps)
-      infos.push_back({step.name, step.op, step.tactic, "fp32", step.multiply_adds});
+      infos.push_back({step.name, step.op, step.tactic, "fp32", step.multiply_adds, bytes_of(step)});
     return infos;
   }
   std::size_t arena_bytes() const override { return arena.bytes + round_up(all_scratch, kAlignment); }

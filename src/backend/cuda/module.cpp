@@ -1,3 +1,4 @@
+#include "backend/cuda/runtime/peak_rates.h"
 #include "backend/cuda/runtime/program.h"
 #include "backend/cuda/runtime/queue.h"
 #include "base/text.h"
@@ -24,6 +25,8 @@ class CudaBackend final : public Backend {
                                          options, store);
   }
 
+  std::optional<PeakRates> peak_rates(int /*threads*/) const override { return cuda::peak_rates(device_); }
+  std::size_t allocated_bytes() const override { return *device_.allocated_bytes; }
   MirroredMemory allocate(std::size_t bytes) const override { return allocate_mirrored(device_, bytes); }
   std::unique_ptr<Queue> make_queue() const override { return cuda::make_queue(device_); }
 

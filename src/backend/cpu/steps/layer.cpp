@@ -95,7 +95,7 @@ void add_channel_window(Builder& builder, const PlannedLayer& planned, ChannelWi
   const Index terms = planned.output.size() * planned.taps();
   builder.add(
       {.tactic = kernel_tactic(weights ? "depthwise" : "pool"),
-       .operands = {planned.input, planned.output, planned.residual},
+       .operands = {planned.input, planned.output, planned.residual, weights},
        .tasks =
            builder.tasks_for(static_cast<double>(terms) / std::min<Index>(planned.layer.channels, 8), rows),
        .run =
@@ -172,7 +172,7 @@ void add_convolution(Builder& builder, const PlannedLayer& planned, const Filter
   const auto is_padded = [](const Slide& slide) { return slide.pad_begin > 0 || slide.pad_end > 0; };
   const bool has_edges = is_padded(planned.layer.rows) || is_padded(planned.layer.columns);
   builder.add({.tactic = kernel_tactic(panels[0].vectors == 0 ? "dot" : "direct"),
-               .operands = {planned.input, planned.output, planned.residual},
+               .operands = {planned.input, planned.output, planned.residual, weights},
                .tasks = builder.tasks_for(
                    cycles, std::max(pieces, std::min<Index>(builder.threads(), pixels / kPixelUnit))),
                .run = run,

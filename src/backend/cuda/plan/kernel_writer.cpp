@@ -9,7 +9,10 @@ namespace boxkiln::cuda {
 int KernelWriter::argument(const Place& place, bool written) {
   has_half_ |= place.element == DataType::float16;
   const Argument wanted{place.buffer, place.offset * size_of(place.element), written};
-  if (std::ranges::count(arguments_, wanted) == 0) arguments_.push_back(wanted);
+  if (std::ranges::count(arguments_, wanted) == 0) {
+    arguments_.push_back(wanted);
+    bytes_ += static_cast<std::int64_t>(TensorType{place.element, place.shape}.bytes());
+  }
   return std::ranges::find(arguments_, wanted) - arguments_.begin();
 }
 
@@ -92,6 +95,7 @@ Step KernelWriter::finish(const std::string& name, std::string_view op, Kernel l
   if (!op.empty()) fused_.emplace_back(op);
   Step step;
   step.info = {name, fused_.empty() ? "Copy" : join(fused_, "+"), "", has_half_ ? "fp16 storage" : "fp32"};
+  step.info.bytes = bytes_;
   step.arguments = arguments_;
   step.kernels = {std::move(launch)};
   return step;

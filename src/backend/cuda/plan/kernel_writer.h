@@ -50,6 +50,7 @@ class KernelWriter {
   std::map<std::tuple<ValueId, int, int>, std::string> names_;
   std::string functions_;
   std::vector<std::string> fused_;
+  std::int64_t bytes_ = 0;  ///< Of the places behind the arguments.
   bool has_half_ = false;
 };
 

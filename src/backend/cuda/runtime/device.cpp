@@ -73,8 +73,12 @@ DeviceScope::~DeviceScope() {
 Memory allocate_on_device(const Device& device, std::size_t bytes) {
   CUdeviceptr address = 0;
   if (bytes > 0) CUDA_CALL(cuMemAlloc, &address, bytes);
+  *device.allocated_bytes += bytes;
   return own(device, reinterpret_cast<std::byte*>(address),
-             [](std::byte* memory) { driver().cuMemFree(reinterpret_cast<CUdeviceptr>(memory)); });
+             [total = device.allocated_bytes, bytes](std::byte* memory) {
+               driver().cuMemFree(reinterpret_cast<CUdeviceptr>(memory));
+               *total -= bytes;
+             });
 }
 
 Memory allocate_pinned(const Device& device, std::size_t bytes) {

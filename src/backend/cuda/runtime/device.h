@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -17,6 +18,8 @@ struct Device {
   std::string name;
   Target target;
   CUcontext context = nullptr;
+  /// Of all the memory from `allocate_on_device` that is still in use.
+  std::shared_ptr<std::atomic<std::size_t>> allocated_bytes = std::make_shared<std::atomic<std::size_t>>();
 };
 
 /// Makes a device current for this thread, then puts back whatever was.

@@ -1,0 +1,82 @@
+#include "backend/cpu/machine.h"
+
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "backend/cpu/kernels/peak.h"
+#include "backend/cpu/openmp.h"
+#include "backend/cpu/team.h"
+#include "base/fail.h"
+
+namespace boxkiln::cpu {
+namespace {
+
+std::atomic<std::size_t> bytes_in_use;
+
+/// The least of a few timings of `action(thread)` on every thread at once.
+template <class Action>
+double least_seconds(int threads, const Action& action) {
+  constexpr int kTries = 5;
+  double least = INFINITY;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const double start = now_in_milliseconds();
+#pragma omp parallel for num_threads(threads)
+    for (int thread = 0; thread < threads; ++thread) action(thread);
+    least = std::min(least, (now_in_milliseconds() - start) / 1000);
+  }
+  return least;
+}
+
+}  // namespace
+
+/// Threads wait for each other by spinning, so more of them than the process has cores only do harm.
+int thread_count(int wanted) {
+  const int cores = omp_get_num_procs();
+  if (wanted > 0) return std::min(wanted, cores);
+  // A container may see every core of its host, and be allowed the time of only a few.
+  Index quota = 0;
+  Index period = 0;
+  const bool is_limited = std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0;
+  return is_limited ? static_cast<int>(std::clamp<Index>(quota / period, 1, cores)) : cores;
+}
+
+PeakRates measure_peak_rates(int threads) {
+  constexpr Index kRounds = 1'000'000;
+  const double computing = least_seconds(threads, [](int thread) {
+    auto result = static_cast<float>(thread);
+    execute(PeakJob{kRounds, result});
+  });
+  const double rate =
+      static_cast<double>(kRounds) * PeakJob::kVectors * lanes_of(best_isa()) * threads / computing;
+
+  // Far more than a cache holds. Each thread copies one half of its share to the other.
+  constexpr std::size_t kBytes = std::size_t{256} << 20;
+  const std::shared_ptr<std::byte> memory = allocate(kBytes);
+  std::memset(memory.get(), 1, kBytes);
+  const std::size_t half = kBytes / threads / 2;
+  const double copying = least_seconds(threads, [&](int thread) {
+    std::byte* share = memory.get() + 2 * half * thread;
+    std::memcpy(share + half, share, half);
+  });
+  return {kBytes / copying, rate, rate, rate};
+}
+
+std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+  void* memory = std::calloc(bytes + kAlignment, 1);
+  if (memory == nullptr) fail_system("out of memory for a buffer of {} bytes", bytes);
+  bytes_in_use += bytes;
+  const std::shared_ptr<void> owner(memory, [bytes](void* released) {
+    std::free(released);
+    bytes_in_use -= bytes;
+  });
+  std::size_t room = bytes + kAlignment;
+  return {owner, static_cast<std::byte*>(std::align(kAlignment, bytes, memory, room))};
+}
+
+std::size_t allocated_bytes() {
+  return bytes_in_use;
+}
+
+}  // namespace boxkiln::cpu
