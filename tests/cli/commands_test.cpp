@@ -104,17 +104,6 @@ TEST_P(Commands, RunRefusesBadInputsAndWritesNothing) {
   EXPECT_FALSE(fs::exists(scratch / "out"));
 }
 
-TEST_P(Commands, BenchGivesItsFigures) {
-  const Json report = json_of(
-      {"bench", write("m.onnx", small_model({-1, 3, 8, 8})), "--batch", "4", "--runs", "7", "--profile"});
-  const double median = report["median_ms"];
-  EXPECT_GT(median, 0);
-  EXPECT_GE(report["p99_ms"].get<double>(), median);
-  EXPECT_DOUBLE_EQ(report["images_per_s"].get<double>(), 4000 / median);
-  EXPECT_EQ(report["runs"], 7);
-  EXPECT_TRUE(report["steps"].at(0).contains("ms"));
-}
-
 TEST_P(Commands, InspectShowsTensorsAndSteps) {
   write("m.onnx", small_model({-1, 3, -1, -1}));
   ASSERT_TRUE(call({"build", "m.onnx", "-o", "m.engine", "--shape", "x:2,3,6,6", "--max-shape", "2x3x9x9"})

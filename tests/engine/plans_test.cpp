@@ -4,6 +4,7 @@
 #include "build/source.h"
 #include "engine/engine_state.h"
 #include "engine/fake_backend.h"
+#include "engine/plan_cache.h"
 #include "support/small_model.h"
 
 namespace boxkiln::testing {
@@ -106,6 +107,23 @@ TEST_F(Plans, ADamagedCacheIsMended) {
     open(bare);
     EXPECT_EQ(backend->plannings, 1);
   }
+  open(bare);
+  EXPECT_EQ(backend->plannings, 0);
+}
+
+TEST_F(Plans, TheCacheDropsWhatWasUsedLongestAgo) {
+  const auto days_ago = [](int days) { return fs::file_time_type::clock::now() - std::chrono::days(days); };
+  open(bare);
+  fs::last_write_time(*fs::directory_iterator(scratch / "cache/plans"), days_ago(3));
+  for (const int age : {1, 2}) {
+    const std::string path = write("cache/plans/" + std::to_string(age), "");
+    fs::resize_file(path, kMostPlanCacheBytes / 2);
+    fs::last_write_time(path, days_ago(age));
+  }
+  open(bare);
+  open(bare, "fake 2");
+  EXPECT_TRUE(fs::exists(scratch / "cache/plans/1"));
+  EXPECT_FALSE(fs::exists(scratch / "cache/plans/2"));
   open(bare);
   EXPECT_EQ(backend->plannings, 0);
 }
