@@ -1,5 +1,9 @@
 #include "base/convert.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -15,6 +19,28 @@ To convert_element(From value) {
     if (value <= static_cast<From>(std::numeric_limits<To>::min())) return std::numeric_limits<To>::min();
   }
   return static_cast<To>(value);
+}
+
+#ifdef __x86_64__
+/// Converts the whole vectors, and returns how many values that was.
+__attribute__((target("avx,f16c"))) std::size_t to_halves_by_f16c(std::span<const float> from,
+                                                                  std::uint16_t* to) {
+  std::size_t done = 0;
+  for (; done + 8 <= from.size(); done += 8) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + done),
+                     _mm256_cvtps_ph(_mm256_loadu_ps(&from[done]), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return done;
+}
+#endif
+
+void to_halves(std::span<const float> from, std::uint16_t* to) {
+  std::size_t done = 0;
+#ifdef __x86_64__
+  // Every processor with AVX2 has F16C, which not every compiler can ask about.
+  if (__builtin_cpu_supports("avx2")) done = to_halves_by_f16c(from, to);
+#endif
+  std::ranges::transform(from.subspan(done), to + done, to_half);
 }
 
 }  // namespace
@@ -50,8 +76,7 @@ Tensor convert(const Tensor& tensor, DataType type) {
   Tensor result(type, tensor.shape());
   if (type == DataType::float16) {
     const Tensor wide = convert(tensor, DataType::float32);
-    std::ranges::transform(wide.values<float>(), reinterpret_cast<std::uint16_t*>(result.bytes().data()),
-                           to_half);
+    to_halves(wide.values<float>(), reinterpret_cast<std::uint16_t*>(result.bytes().data()));
     return result;
   }
   dispatch(tensor.type(), [&]<class From>(From) {

@@ -14,6 +14,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "base/large_strings.h"
 
 namespace boxkiln {
 namespace {
@@ -57,7 +58,7 @@ std::string read_file(const std::string& path) {
   }
   if (S_ISDIR(status.st_mode)) fail_input("{}: is a folder, not a file", path);
   std::string contents;
-  contents.reserve(status.st_size);
+  reserve_large(contents, status.st_size);
   std::array<char, 65536> block{};
   while (true) {
     const ssize_t count = ::read(file.get(), block.data(), block.size());

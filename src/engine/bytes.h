@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/large_strings.h"
 
 // The engine file's encoding: little-endian numbers, and strings and lists led by a 64-bit count.
 namespace boxkiln {
@@ -33,6 +34,7 @@ class ByteWriter {
     for (const Number value : values) number(value);
   }
   void raw(std::string_view value) { bytes_ += value; }
+  void reserve(std::size_t size) { reserve_large(bytes_, size); }
   void align(std::size_t alignment) { bytes_.append((alignment - size() % alignment) % alignment, '\0'); }
 
   std::size_t size() const { return bytes_.size(); }

@@ -54,6 +54,7 @@ std::string pack_sections(std::span<const FileSection> sections) {
     end = offset + section.bytes.size();
   }
   ByteWriter file;
+  file.reserve(end + kChecksumBytes);
   file.raw(kEngineMagic);
   file.number(kEngineFormat);
   file.number<std::uint32_t>(sections.size());

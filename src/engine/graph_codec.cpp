@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/container.h"
 #include "graph/registry.h"
 
 namespace boxkiln {
@@ -73,6 +74,9 @@ void check_wiring(const Graph& graph) {
 }  // namespace
 
 void write_graph(ByteWriter& out, ByteWriter& weights, const Graph& graph) {
+  std::size_t weight_bytes = weights.size();
+  for (const Value& value : graph.values) weight_bytes += value.constant.bytes().size() + kEngineAlignment;
+  weights.reserve(weight_bytes);
   out.count(graph.values.size());
   for (const Value& value : graph.values) {
     out.string(value.name);

@@ -91,6 +91,8 @@ Tensor decode_elements(int element, const Shape& shape, std::string_view bytes, 
     case kBool:
       return decode(shape, data, stride, widen<std::uint8_t, bool>);
     default:
+      if (const DataType type = computed_type(element); stride == size_of(type))
+        return Tensor::borrow(type, shape, const_cast<char*>(data)).clone();
       return dispatch(computed_type(element),
                       [&]<class T>(T) { return decode(shape, data, stride, widen<T, T>); });
   }
