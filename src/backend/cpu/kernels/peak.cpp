@@ -18,7 +18,7 @@ void run(const PeakJob& job) {
   Vec total{};
   BOXKILN_UNROLL
   for (const Vec sum : sums) total += sum;
-  job.result = sum_of_lanes(total);
+  job.result = sum_of_lanes(total)[0];
 }
 
 }  // namespace
