@@ -64,7 +64,11 @@ TEST_P(Bench, ProfileGivesEachStepsFloor) {
     EXPECT_DOUBLE_EQ(step.at("over_floor"), step["ms"].get<double>() / std::max(moving, computing));
   }
   // The average reads the convolution's result, and writes eight numbers.
-  EXPECT_EQ(report["steps"].back()["bytes"], kOutputBytes + 8 * sizeof(float));
+  const Json& steps = report["steps"];
+  const auto average =
+      std::find_if(steps.begin(), steps.end(), [](const Json& step) { return step["op"] == "Reduce"; });
+  ASSERT_NE(average, steps.end()) << steps;
+  EXPECT_EQ(average->at("bytes"), kOutputBytes + 8 * sizeof(float));
   EXPECT_TRUE(bench({"--profile", "--idle", "0"}).printed("x  memory"));
 }
 

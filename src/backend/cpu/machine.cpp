@@ -51,16 +51,16 @@ PeakRates measure_peak_rates(int threads) {
   const double rate =
       static_cast<double>(kRounds) * PeakJob::kVectors * lanes_of(best_isa()) * threads / computing;
 
-  // Far more than a cache holds. Each thread copies one half of its share to the other.
-  constexpr std::size_t kBytes = std::size_t{256} << 20;
-  const std::shared_ptr<std::byte> memory = allocate(kBytes);
-  std::memset(memory.get(), 1, kBytes);
-  const std::size_t half = kBytes / threads / 2;
+  // Most tensors never leave the caches, so main memory's rate would be no floor. This much fits a core's L2.
+  constexpr std::size_t kBlock = 64 << 10;
+  constexpr int kCopies = 1000;
+  const std::shared_ptr<std::byte> memory = allocate(2 * kBlock * threads);
   const double copying = least_seconds(threads, [&](int thread) {
-    std::byte* share = memory.get() + 2 * half * thread;
-    std::memcpy(share + half, share, half);
+    std::byte* pair = memory.get() + 2 * kBlock * thread;
+    for (int copy = 0; copy < kCopies; ++copy)
+      std::memcpy(pair + copy % 2 * kBlock, pair + (1 - copy % 2) * kBlock, kBlock);
   });
-  return {kBytes / copying, rate, rate, rate};
+  return {2.0 * kBlock * kCopies * threads / copying, rate, rate, rate};
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
