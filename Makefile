@@ -2,6 +2,7 @@ ENV := $(CURDIR)/.env
 LINT_ENV := $(CURDIR)/.env-lint
 DEMO_ENV := $(CURDIR)/.env-demo
 TEST_ENV := $(CURDIR)/.env-test
+BENCH_PACKAGES := $(CURDIR)/.env-bench
 JOBS ?= $(shell nproc)
 export PATH := $(ENV)/bin:$(PATH)
 # Lets checkouts in different folders share one compiler cache.
@@ -30,6 +31,10 @@ $(DEMO_ENV)/.installed:
 $(TEST_ENV)/.installed:
 	scripts/make-environment $(TEST_ENV) tests/oracles/environment.yml
 
+$(BENCH_PACKAGES)/.installed: $(TEST_ENV)/.installed
+	$(TEST_ENV)/bin/python -m pip install --quiet --no-deps --upgrade --target $(@D) -r bench/requirements.txt
+	touch $@
+
 test: all $(TEST_ENV)/.installed
 	build/bin/boxkiln_tests --gtest_brief=1
 	if [ -e build/bin/boxkiln_cuda_tests ]; then build/bin/boxkiln_cuda_tests --gtest_brief=1; fi
@@ -43,8 +48,8 @@ bundle: all
 	scripts/make-bundle build $(ENV) build/bundle
 
 # The GPU table needs a PyTorch built for CUDA: make bench PYTHON=...
-bench: all $(if $(PYTHON),,$(TEST_ENV)/.installed)
-	$(or $(PYTHON),$(TEST_ENV)/bin/python) bench/run.py build/bin/boxkiln
+bench: all $(if $(PYTHON),,$(BENCH_PACKAGES)/.installed)
+	$(or $(PYTHON),PYTHONPATH=$(BENCH_PACKAGES) $(TEST_ENV)/bin/python) bench/run.py build/bin/boxkiln
 
 # clang-tidy needs the generated headers, so it follows the build.
 lint: all $(LINT_ENV)/.installed

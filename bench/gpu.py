@@ -1,93 +1,165 @@
-"""Times Boxkiln and PyTorch on one GPU in FP16, and checks both against FP32."""
+"""The order of the GPU benchmark: much is prepared at once, and then timed one thing at a time."""
 
-import copy
-import json
 import os
-import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import networks
-import numpy as np
-import pytorch_peer
-import torch
+from boxkiln_side import Boxkiln
+from case import Case
+from networks import NETWORKS
+from pytorch_peer import COMPILE_THREADS, Peer
+from worker import Worker
+
+CORES = len(os.sched_getaffinity(0))
+BUILD_THREADS = 4
+# The case whose build is timed, and which is also built from Boxkiln's own kernels alone.
+BUILD_CASE = "resnet50_1"
+# Each round is timed before the next is prepared, so a deadline can only cost the slowest modes.
+FIRST_MODES = ("cudnn-fused", "compile")
 
 
 @dataclass(frozen=True)
-class Row:
-    network: str
-    batch: int
-    boxkiln_ms: float
-    peer_ms: dict[str, float]
-    build_s: float
-    boxkiln_error: float
-    peer_error: float
-
-    @property
-    def speed_up(self) -> float:
-        return min(self.peer_ms.values()) / self.boxkiln_ms
+class Options:
+    boxkiln: Path | None
+    networks: list[str]
+    batches: list[int]
+    parts: list[str]
+    modes: list[str]
+    deadline_s: float
 
 
-def call(boxkiln: Path, *arguments: object) -> str:
-    """Runs Boxkiln on the cuDNN that PyTorch ships, so that both use the same."""
-    folders = [str(Path(torch.__file__).parents[1] / "nvidia/cudnn/lib"), os.environ.get("LD_LIBRARY_PATH")]
-    environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
-    command = [str(boxkiln), *map(str, arguments), "--device", "cuda"]
-    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+def in_parallel(work: Callable[[Case], object], cases: Iterable[Case], width: int) -> None:
+    with ThreadPoolExecutor(max(width, 1)) as pool:
+        list(pool.map(work, cases))
 
 
-def last_output(outputs: torch.Tensor | tuple[torch.Tensor, ...]) -> torch.Tensor:
-    return (outputs[-1] if isinstance(outputs, tuple) else outputs).float().cpu()
+class Benchmark:
+    def __init__(self, options: Options, folder: Path, save: Callable[[dict[str, Any]], None]) -> None:
+        self.options, self.save = options, save
+        self.start = time.monotonic()
+        self.cases = [
+            Case(
+                name,
+                batch,
+                "pipeline" in options.parts and batch == 1 and bool(NETWORKS[name].recipe),
+                folder,
+            )
+            for batch in options.batches
+            for name in options.networks
+        ]
+        self.rows: dict[str, dict[str, dict[str, Any]]] = {
+            str(case): {"facts": {"network": case.network.title, "batch": case.batch}} for case in self.cases
+        }
+        self.results: dict[str, Any] = {"machine": "Unnamed GPU", "modes": options.modes, "cases": self.rows}
+        self.saving = threading.Lock()
+        self.workers = {case: Worker(partial(Peer, case)) for case in self.cases}
+
+    def seconds_left(self) -> float:
+        return self.options.deadline_s - (time.monotonic() - self.start)
+
+    def record(self, case: Case, entry: str, work: Callable[..., Any], *arguments: object) -> None:
+        """Adds the work's figures to one entry of the case. A failure ends that entry, and no other."""
+        if "failure" in self.rows[str(case)].get(entry, {}):
+            return
+        try:
+            figures = work(*arguments)
+        except Exception as error:
+            figures = {"failure": str(error) or type(error).__name__}
+        with self.saving:
+            self.rows[str(case)].setdefault(entry, {}).update(figures)
+            self.save(self.results)
+            news = {
+                key: value for key, value in figures.items() if key in ("failure", "median_ms", "build_s")
+            }
+            print(f"{time.monotonic() - self.start:5.0f} s  {case} {entry} {news or ''}", file=sys.stderr)
+
+    def ask(self, case: Case, method: str, *arguments: object) -> Any:
+        return self.workers[case].call(method, *arguments, seconds=self.seconds_left())
+
+    def prepare_peer(self, case: Case, modes: list[str]) -> None:
+        if "eager_error" not in self.rows[str(case)]["facts"]:
+            self.record(case, "facts", self.ask, case, "choose_convolutions")
+        for mode in modes:
+            self.record(case, mode, self.ask, case, "prepare", mode)
+
+    def time_peers(self, modes: list[str]) -> None:
+        for case in self.cases:
+            for mode in modes:
+                if self.rows[str(case)][mode].get("applies"):
+                    self.record(case, mode, self.workers[case].call, "measure", mode)
+
+    def engines(self, case: Case) -> dict[str, tuple[object, ...]]:
+        """The model and the options of each engine that the case needs."""
+        engines: dict[str, tuple[object, ...]] = {"network": ("network",)}
+        if case.has_pipeline:
+            engines["pipeline"] = ("pipeline", "--recipe", case.file("recipe.json"))
+        if str(case) == BUILD_CASE and "own" in self.options.parts:
+            engines["own"] = ("network", "--tactics", "own")
+        return engines
+
+    def time_builds(self, boxkiln: Boxkiln, case: Case) -> None:
+        self.record(case, "network", boxkiln.build, case, "network", self.seconds_left(), "network")
+        # Other weights, so that only the tactics can come from the cache, and no whole plan.
+        case.network.export(case.network.make(seed=1), case.file("retrained.onnx"))
+        self.record(case, "warm", boxkiln.build, case, "warm", self.seconds_left(), "retrained")
+
+    def build(self, boxkiln: Boxkiln, case: Case) -> None:
+        for engine, source in self.engines(case).items():
+            if engine not in self.rows[str(case)]:
+                options = (*source, "--threads", BUILD_THREADS)
+                self.record(case, engine, boxkiln.build, case, engine, self.seconds_left(), *options)
+
+    def check(self, boxkiln: Boxkiln, case: Case) -> None:
+        for engine in self.engines(case):
+            self.record(case, engine, boxkiln.check, case, engine)
+
+    def run(self) -> None:
+        boxkiln = Boxkiln(self.options.boxkiln) if self.options.boxkiln else None
+        in_parallel(lambda case: self.record(case, "facts", self.ask, case, "write_files"), self.cases, CORES)
+        self.results["machine"] = next(
+            (row["facts"]["machine"] for row in self.rows.values() if "machine" in row["facts"]), "No GPU"
+        )
+        for case in self.cases:
+            if boxkiln and str(case) == BUILD_CASE and "build" in self.options.parts:
+                self.time_builds(boxkiln, case)
+
+        first = [mode for mode in self.options.modes if mode in FIRST_MODES]
+        with ThreadPoolExecutor(1) as background:
+            background.submit(in_parallel, partial(self.prepare_peer, modes=first), self.cases, CORES)
+            if boxkiln:
+                in_parallel(
+                    partial(self.build, boxkiln), reversed(self.cases), CORES * 3 // (2 * BUILD_THREADS)
+                )
+        if boxkiln:
+            in_parallel(partial(self.check, boxkiln), self.cases, CORES)
+            for case in self.cases:
+                for engine in self.engines(case):
+                    self.record(case, engine, boxkiln.time, case, engine)
+        self.time_peers(first)
+
+        for mode in self.options.modes:
+            if mode not in first:
+                in_parallel(
+                    partial(self.prepare_peer, modes=[mode]), self.cases, 2 * CORES // COMPILE_THREADS
+                )
+                self.time_peers([mode])
 
 
-def errors(
-    boxkiln: Path, engine: Path, network: torch.fx.GraphModule, pictures: torch.Tensor
-) -> tuple[float, float]:
-    """Boxkiln's and PyTorch's distance from the FP32 result, relative to its norm."""
-    folder = engine.with_suffix("")
-    folder.mkdir()
-    np.save(folder / "pictures.npy", pictures.numpy())
-    call(boxkiln, "run", engine, "--input", f"pictures={folder / 'pictures.npy'}", "--output-dir", folder)
-    ours = torch.from_numpy(np.load(max(folder.glob("output_*.npy"))))
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        expected = last_output(copy.deepcopy(network).cuda()(pictures.cuda()))
-    fast_network, fast_pictures = pytorch_peer.to_fast_format(network, pictures)
-    theirs = last_output(fast_network(fast_pictures))
-    return float((ours - expected).norm() / expected.norm()), float(
-        (theirs - expected).norm() / expected.norm()
-    )
-
-
-def measure_network(boxkiln: Path, name: str, folder: Path) -> list[Row]:
-    network = networks.NETWORKS[name].make()
-    networks.NETWORKS[name].export(network, folder / "model.onnx")
-    rows = []
-    for batch in (1, 32):
-        pictures = networks.NETWORKS[name].pictures(batch)
-        engine = folder / f"batch_{batch}.engine"
-        shape = "x".join(map(str, pictures.shape))
-        start = time.monotonic()
-        call(boxkiln, "build", folder / "model.onnx", "-o", engine, "--precision", "fp16", "--shape", shape)
-        build_s = time.monotonic() - start
-        ours = json.loads(call(boxkiln, "bench", engine, "--runs", pytorch_peer.RUNS, "--json"))["median_ms"]
-        peers = pytorch_peer.time_modes(network, pictures)
-        rows.append(Row(name, batch, ours, peers, build_s, *errors(boxkiln, engine, network, pictures)))
-        print(rows[-1], file=sys.stderr)
-    return rows
-
-
-def measure(boxkiln: Path) -> list[Row]:
-    rows = []
-    for name in ("resnet50", "mobilenetv2", "detectnet"):
-        with tempfile.TemporaryDirectory() as folder:
-            os.environ["BOXKILN_CACHE_DIR"] = folder
-            rows += measure_network(boxkiln, name, Path(folder))
-    return rows
-
-
-def describe_machine() -> str:
-    major, minor = divmod(torch.backends.cudnn.version() // 100, 100)
-    return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {major}.{minor}"
+def measure(options: Options, save: Callable[[dict[str, Any]], None]) -> None:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["BOXKILN_CACHE_DIR"] = f"{folder}/cache"
+        os.environ.setdefault("BOXKILN_TIMING_LOCK", f"{folder}/timing.lock")
+        benchmark = Benchmark(options, Path(folder), save)
+        try:
+            benchmark.run()
+        finally:
+            for worker in benchmark.workers.values():
+                worker.stop()

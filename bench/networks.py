@@ -34,8 +34,8 @@ class Network:
         picture = self.recipe.prepare(detection.make_frame())
         return torch.cat([picture.roll(37 * index, 3) for index in range(batch)]).contiguous()
 
-    def make(self) -> fx.GraphModule:
-        torch.manual_seed(0)
+    def make(self, seed: int = 0) -> fx.GraphModule:
+        torch.manual_seed(seed)
         module = self.architecture()
         # Real statistics keep activations from dying out, and a GPU multiplies zeros faster.
         for layer in module.modules():

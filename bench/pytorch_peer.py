@@ -1,83 +1,171 @@
-"""PyTorch's fastest ways to run a network: FP16, channels-last, in a CUDA graph."""
+"""PyTorch's fastest ways to run a case: FP16, channels-last, in a CUDA graph."""
 
-import copy
-import operator
 import statistics
 from collections.abc import Callable
-from itertools import pairwise
+from typing import Any
 
+import detection
+import live_memory
+import numpy as np
+import timing
 import torch
-import torch._inductor.config
-from torch import Tensor, fx, nn
+from case import Case
+from cudnn_fusion import with_cudnn_fusion
+from torch import Tensor
 
-RUNS = 60
-
-
-def time_in_graph(network: Callable[[Tensor], object], pictures: Tensor) -> float:
-    """The median milliseconds between replays that follow each other, as `boxkiln bench` takes it."""
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            network(pictures)
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
-        network(pictures)
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(RUNS + 1)]
-    for _ in range(10):
-        graph.replay()
-    for mark in marks:
-        graph.replay()
-        mark.record()
-    torch.cuda.synchronize()
-    return statistics.median(start.elapsed_time(end) for start, end in pairwise(marks))
+DEVICE = "cuda"
+COMPILE_THREADS = 4
+COPY_THREADS = (1, 2, 4, 8)
+INDUCTOR_OPTIONS: dict[str, dict[str, object]] = {
+    "compile": {},
+    "autotune-1x1": {"max_autotune_gemm": True, "max_autotune_conv_backends": "ATEN"},
+    # What the mode "max-autotune-no-cudagraphs" stands for. The graph is captured here instead.
+    "max-autotune": {"max_autotune": True, "coordinate_descent_tuning": True},
+}
 
 
-class FusedConv(nn.Module):
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.conv = conv
+def configure_pytorch() -> None:
+    # Inductor is imported only now, in the process that uses it, since it may start CUDA.
+    from torch._inductor import config
+    from torch._inductor.runtime.benchmarking import benchmarker
 
-    def forward(self, data: Tensor, residual: Tensor | None = None) -> Tensor:
-        conv = self.conv
-        settings = (conv.bias, conv.stride, conv.padding, conv.dilation, conv.groups)
-        if residual is None:
-            return torch.cudnn_convolution_relu(data, conv.weight, *settings)
-        return torch.cudnn_convolution_add_relu(data, conv.weight, residual, 1, *settings)
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.allow_tf32 = False
+    config.freezing = True
+    config.compile_threads = COMPILE_THREADS
+    benchmarker.benchmark_gpu = timing.gpu_to_ourselves()(benchmarker.benchmark_gpu)
 
 
-def with_cudnn_fusion(network: fx.GraphModule) -> fx.GraphModule | None:
-    """Replaces convolution, residual and ReLU by cuDNN's fused call; None if there is no ReLU."""
-    network = copy.deepcopy(network)
+def describe_machine() -> str:
+    major, minor = divmod(torch.backends.cudnn.version() // 100, 100)
+    return f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, cuDNN {major}.{minor}"
 
-    def calls(node: fx.Node, kind: type) -> bool:
-        return node.op == "call_module" and isinstance(network.get_submodule(node.target), kind)
 
-    activations = [node for node in network.graph.nodes if calls(node, nn.ReLU)]
-    for relu in activations:
-        source = relu.args[0]
-        conv, *residual = source.args if source.target is operator.add else (source,)
-        network.add_submodule(f"fused_{conv.name}", FusedConv(network.get_submodule(conv.target)))
-        with network.graph.inserting_before(relu):
-            relu.replace_all_uses_with(
-                network.graph.call_module(f"fused_{conv.name}", (conv.args[0], *residual))
+class Pipeline:
+    """From a frame to boxes, both in host memory. One CUDA graph holds all from the upload to the NMS."""
+
+    def __init__(self, recipe: detection.Recipe, network: Callable[[Tensor], Any], like: Tensor) -> None:
+        self.recipe = recipe
+        self.frame = detection.make_frame()
+        self.pinned = torch.zeros_like(self.frame).pin_memory()
+        uploaded, picture = torch.zeros_like(self.frame, device=DEVICE), torch.zeros_like(like)
+        prepare = torch.compile(lambda frame, into: into.copy_(recipe.prepare(frame)), dynamic=False)
+        candidates = torch.compile(recipe.candidates, dynamic=False)
+
+        def on_gpu() -> object:
+            prepare(uploaded.copy_(self.pinned, non_blocking=True), picture)
+            return candidates(network(picture))
+
+        self.replay = timing.capture(on_gpu)
+
+    def from_pinned(self) -> np.ndarray:
+        rows = self.recipe.suppress(*self.replay()).cpu().numpy()
+        return self.recipe.to_frame(rows[rows[:, 4] > 0])
+
+    def run(self) -> np.ndarray:
+        self.pinned.copy_(self.frame)
+        return self.from_pinned()
+
+    def measure(self) -> dict[str, float]:
+        def median_with(threads: int) -> float:
+            torch.set_num_threads(threads)
+            return statistics.median(timing.wall_times(self.run, 50))
+
+        timing.warm_up(self.run)
+        threads = min(COPY_THREADS, key=median_with)
+        torch.set_num_threads(threads)
+        times = timing.wall_times(self.run, timing.PIPELINE_RUNS)
+        idle = timing.wall_times(self.run, timing.IDLE_RUNS, timing.IDLE_MS)
+        torch.set_num_threads(1)
+        return {
+            "median_ms": statistics.median(times),
+            "p99_ms": times[len(times) * 99 // 100 - 1],
+            "idle_median_ms": statistics.median(idle),
+            "pinned_median_ms": statistics.median(timing.wall_times(self.from_pinned, 200)),
+            "copy_threads": threads,
+        }
+
+
+class Peer:
+    """Lives in a process of its own. Its methods are called in this order."""
+
+    def __init__(self, case: Case) -> None:
+        configure_pytorch()
+        self.case = case
+        self.module = case.network.make()
+        self.pictures = case.network.pictures(case.batch)
+        self.replays: dict[str, Callable[[], Any]] = {}
+        self.pipelines: dict[str, Pipeline] = {}
+
+    def finish(self, outputs: Any) -> Any:
+        recipe = self.case.network.recipe
+        return (
+            recipe.suppress(*recipe.candidates(outputs))
+            if recipe and self.case.network.includes_nms
+            else outputs
+        )
+
+    def write_files(self) -> dict[str, object]:
+        """Writes Boxkiln's inputs and the FP32 results, and returns facts about the case."""
+        case = self.case
+        case.write_inputs(self.module)
+        facts: dict[str, object] = {
+            "machine": describe_machine(),
+            "has_nms": case.network.includes_nms,
+            "weight_bytes": live_memory.weight_bytes(self.module),
+            "live_bytes": live_memory.largest_live_bytes(self.module, self.pictures.shape),
+        }
+        outputs = self.module.to(DEVICE)(self.pictures.to(DEVICE))
+        np.savez(case.file("expected.npz"), *case.arrays(self.finish(outputs)))
+        if case.has_pipeline:
+            candidates = case.recipe.candidates(outputs)
+            rows = case.recipe.suppress(*candidates).cpu().numpy()
+            np.save(case.file("expected_boxes.npy"), case.recipe.to_frame(rows))
+            facts |= {"candidates": int(candidates[1].count_nonzero()), "boxes": int((rows[:, 4] > 0).sum())}
+        return facts
+
+    def choose_convolutions(self) -> dict[str, float]:
+        """Runs cuDNN's benchmark of each layer, whose choices compiled code then finds in place."""
+        fast = {"device": DEVICE, "dtype": torch.float16, "memory_format": torch.channels_last}
+        self.module, self.pictures = self.module.to(**fast), self.pictures.to(**fast)
+        torch.backends.cudnn.benchmark = True
+        with timing.gpu_to_ourselves():
+            outputs = self.finish(self.module(self.pictures))
+            torch.cuda.empty_cache()
+        return {"eager_error": self.case.network_error(outputs)}
+
+    def prepare(self, mode: str) -> dict[str, bool]:
+        if mode in INDUCTOR_OPTIONS:
+            network = torch.compile(
+                self.module, dynamic=False, fullgraph=True, options=INDUCTOR_OPTIONS[mode]
             )
-        for replaced in dict.fromkeys((relu, source, conv)):
-            network.graph.erase_node(replaced)
-    network.recompile()
-    return network if activations else None
+        elif network := with_cudnn_fusion(self.module):
+            with timing.gpu_to_ourselves():
+                network(self.pictures)
+        else:
+            return {"applies": False}
+        ending = (
+            torch.compile(self.case.recipe.candidates, dynamic=False)
+            if self.case.network.includes_nms
+            else None
+        )
+        self.replays[mode] = timing.capture(
+            lambda: ending(network(self.pictures)) if ending else network(self.pictures)
+        )
+        if self.case.has_pipeline:
+            self.pipelines[mode] = Pipeline(self.case.recipe, network, self.pictures)
+        return {"applies": True}
 
-
-def to_fast_format(network: fx.GraphModule, pictures: Tensor) -> tuple[fx.GraphModule, Tensor]:
-    where = {"device": "cuda", "dtype": torch.float16, "memory_format": torch.channels_last}
-    return copy.deepcopy(network).to(**where), pictures.to(**where)
-
-
-def time_modes(network: fx.GraphModule, pictures: Tensor) -> dict[str, float]:
-    torch.backends.cudnn.benchmark = True
-    torch._inductor.config.freezing = True
-    torch.compiler.reset()
-    network, pictures = to_fast_format(network, pictures)
-    modes = {"cuDNN fused": with_cudnn_fusion(network), "compile": torch.compile(network)}
-    with torch.no_grad():
-        return {name: time_in_graph(mode, pictures) for name, mode in modes.items() if mode is not None}
+    def measure(self, mode: str) -> dict[str, object]:
+        case, replay = self.case, self.replays.pop(mode)
+        run = (lambda: case.recipe.suppress(*replay())) if case.network.includes_nms else replay
+        figures: dict[str, object] = {
+            "median_ms": timing.median_on_gpu(run),
+            "error": case.network_error(run()),
+        }
+        if case.network.includes_nms:
+            figures["before_nms_ms"] = timing.median_on_gpu(replay)
+        if pipeline := self.pipelines.pop(mode, None):
+            figures["pipeline"] = pipeline.measure() | {"error": case.pipeline_error(pipeline.run())}
+        return figures

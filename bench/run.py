@@ -2,119 +2,95 @@
 
 import argparse
 import importlib.util
-import re
-import statistics
+import json
+import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+from report import report
 
 ROOT = Path(__file__).resolve().parents[1]
+TABLES = ("gpu", "ssd", "cpu")
+NARROWING: dict[str, list[Any]] = {
+    "networks": ["resnet50", "mobilenetv2", "detectnet", "ssd", "yolov8s", "yolox_nano"],
+    "batches": [1, 32],
+    "parts": ["pipeline", "build", "own"],
+}
+MODES = ["cudnn-fused", "compile", "autotune-1x1", "max-autotune"]
 
 
-def table(headings: list[str], rows: list[list[str]]) -> str:
-    rule = ["---", *["---:"] * (len(headings) - 1)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [headings, rule, *rows])
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "boxkiln", type=Path, nargs="?", help="the program; without it, only PyTorch is measured"
+    )
+    parser.add_argument("--corpus", type=Path, default=ROOT.parent / "shared/corpus")
+    parser.add_argument("--only", choices=TABLES, help="measure just these tables")
+    parser.add_argument("--results", type=Path, help="save the figures here as they arrive, for report.py")
+    gpu = parser.add_argument_group("the GPU tables", "A run that leaves out rows or parts only prints.")
+    gpu.add_argument(
+        "--deadline", type=float, default=86400, help="seconds after which nothing more is prepared"
+    )
+    gpu.add_argument(
+        "--modes", nargs="*", choices=MODES, default=MODES, help="PyTorch's; none for Boxkiln alone"
+    )
+    for name, every in NARROWING.items():
+        gpu.add_argument(
+            f"--{name}",
+            nargs="*" if name == "parts" else "+",
+            type=type(every[0]),
+            choices=every,
+            default=every,
+        )
+    return parser.parse_args()
 
 
 def has_gpu_peer() -> bool:
     return (
-        importlib.util.find_spec("torch") is not None and importlib.import_module("torch").cuda.is_available()
+        importlib.util.find_spec("torch") is not None
+        and importlib.import_module("torch").cuda.device_count() > 0
     )
 
 
-def gpu_section(boxkiln: Path) -> str:
-    # Each peer is imported only for its own table, so that a machine needs only that one.
-    import gpu
+def main() -> int:
+    arguments = parse_arguments()
+    boxkiln, corpus = arguments.boxkiln and arguments.boxkiln.resolve(), arguments.corpus
+    results: dict[str, Any] = {}
 
-    rows = gpu.measure(boxkiln)
-    modes = sorted({mode for row in rows for mode in row.peer_ms}, key=str.lower)
-    headings = ["Network", "Batch", "Boxkiln ms", *(f"PyTorch {mode} ms" for mode in modes), "Speed-up"]
-    headings += ["Build s", "Boxkiln error", "PyTorch error"]
-    cells = [
-        [row.network, str(row.batch), f"{row.boxkiln_ms:.3f}"]
-        + [f"{row.peer_ms[mode]:.3f}" if mode in row.peer_ms else "" for mode in modes]
-        + [f"{row.speed_up:.2f}x", f"{row.build_s:.0f}", f"{row.boxkiln_error:.1e}", f"{row.peer_error:.1e}"]
-        for row in rows
-    ]
-    means = [
-        f"{statistics.geometric_mean(row.speed_up for row in rows if row.batch in batches):.2f}x"
-        for batches in ((1, 32), (1,), (32,))
-    ]
-    summary = (
-        f"Geometric mean: **{means[0]}** the best PyTorch mode; {means[1]} at batch 1, {means[2]} at 32."
-    )
-    return f"{gpu.describe_machine()}.\n\n{table(headings, cells)}\n\n{summary}"
+    def save(name: str, figures: dict[str, Any]) -> None:
+        results[name] = figures
+        if arguments.results:
+            partial_file = arguments.results.with_suffix(".partial")
+            partial_file.write_text(json.dumps(results, indent=1))
+            partial_file.replace(arguments.results)
 
+    def wants(name: str, is_possible: object, needs: str) -> bool:
+        if arguments.only in (None, name) and not is_possible:
+            print(f"The {name} figures stay as they are: they need {needs}.", file=sys.stderr)
+        return arguments.only in (None, name) and bool(is_possible)
 
-def ssd_section(boxkiln: Path, corpus: Path) -> str:
-    import gpu
-    import ssd
+    # Each peer is imported only for its own tables, so that a machine needs only that one.
+    has_gpu = has_gpu_peer()
+    if wants("gpu", has_gpu, "a PyTorch that sees a GPU"):
+        import gpu
 
-    cells = [
-        [
-            *map(str, (row.batch, row.steps, row.host_steps)),
-            f"{row.network_ms:.3f}",
-            f"{row.pipeline_ms:.3f}" if row.pipeline_ms else "",
-        ]
-        for row in ssd.measure(boxkiln, corpus)
-    ]
-    headings = ["Batch", "Steps", "Host steps", "Network and NMS ms", "Pixels to boxes ms"]
-    return f"{gpu.describe_machine()}.\n\n{table(headings, cells)}"
+        choices = (arguments.networks, arguments.batches, arguments.parts, arguments.modes)
+        gpu.measure(gpu.Options(boxkiln, *choices, arguments.deadline), partial(save, "gpu"))
+    if wants(
+        "ssd", boxkiln and has_gpu and corpus.exists(), "Boxkiln, a PyTorch that sees a GPU, and the corpus"
+    ):
+        import uff
 
+        uff.measure(boxkiln, corpus, partial(save, "ssd"))
+    has_cpu = boxkiln and (boxkiln.parents[1] / "lib/libboxkiln_cpu.so").exists()
+    if wants("cpu", has_cpu and corpus.exists(), "Boxkiln's CPU back end and the corpus"):
+        import cpu
 
-def cpu_section(boxkiln: Path, corpus: Path) -> str:
-    import cpu
-
-    rows = cpu.measure(boxkiln, corpus)
-    cells = [
-        [row.model, row.shape, f"{row.boxkiln_ms:.2f}", f"{row.onnxruntime_ms:.2f}", f"{row.speed_up:.2f}x"]
-        for row in rows
-    ]
-    processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    mean = statistics.geometric_mean(row.speed_up for row in rows)
-    return (
-        f"{next(iter(processor), 'Unnamed processor')}, ONNX Runtime {cpu.onnxruntime.__version__}.\n\n"
-        f"{table(['Model', 'Input', 'Boxkiln ms', 'ONNX Runtime ms', 'Speed-up'], cells)}\n\n"
-        f"Geometric mean: **{mean:.2f}x** ONNX Runtime."
-    )
-
-
-def publish(name: str, section: str) -> None:
-    print(section, end="\n\n", flush=True)
-    page = ROOT / "docs/performance.md"
-    before, start, rest = page.read_text().partition(f"<!-- {name} -->\n")
-    _, end, after = rest.partition(f"<!-- /{name} -->")
-    if not end:
-        raise ValueError(f"{page}: the markers of its {name} table are missing")
-    page.write_text(f"{before}{start}{section}\n{end}{after}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("boxkiln", type=Path, help="the program, in its bin folder")
-    parser.add_argument("--corpus", type=Path, default=ROOT.parent / "shared/corpus")
-    parser.add_argument("--only", choices=("gpu", "ssd", "cpu"), help="measure just this table")
-    arguments = parser.parse_args()
-    boxkiln, corpus = arguments.boxkiln.resolve(), arguments.corpus
-    has_gpu, has_cpu = has_gpu_peer(), (boxkiln.parents[1] / "lib/libboxkiln_cpu.so").exists()
-    sections = {
-        "gpu": (lambda: gpu_section(boxkiln), has_gpu, "a PyTorch that sees a GPU"),
-        "ssd": (
-            lambda: ssd_section(boxkiln, corpus),
-            has_gpu and corpus.exists(),
-            "a PyTorch that sees a GPU, and the corpus",
-        ),
-        "cpu": (
-            lambda: cpu_section(boxkiln, corpus),
-            has_cpu and corpus.exists(),
-            "the CPU back end and the corpus",
-        ),
-    }
-    for name in [arguments.only] if arguments.only else sections:
-        measure, is_possible, needs = sections[name]
-        if is_possible:
-            publish(name, measure())
-        else:
-            print(f"The {name} table stays as it is: it needs {needs}.")
+        cpu.measure(boxkiln, corpus, partial(save, "cpu"))
+    is_whole = all(getattr(arguments, name) == every for name, every in NARROWING.items())
+    return report(results, publish=bool(is_whole and boxkiln and arguments.modes))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

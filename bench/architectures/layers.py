@@ -47,11 +47,14 @@ def class_logits(classes: int, commonest: float) -> Tensor:
     return commonest - torch.arange(1, classes + 1).log()
 
 
-def cells(side: int, strides: tuple[int, ...]) -> Tensor:
-    """The column, row and stride of each cell of a square picture's grids."""
-    return torch.tensor(
-        [(x, y, step) for step in strides for y in range(side // step) for x in range(side // step)]
-    ).float()
+def cells(side: int, device: torch.device | None = None) -> Tensor:
+    """The column, row and stride of each cell of a square picture's three grids."""
+    levels = []
+    for stride in (8, 16, 32):
+        count = side // stride
+        index = torch.arange(count * count, device=device)
+        levels.append(torch.stack([index % count, index // count, torch.full_like(index, stride)], 1))
+    return torch.cat(levels).float()
 
 
 class Residual(nn.Sequential):

@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import torch
 import torchvision
@@ -29,7 +30,7 @@ class Ssd(nn.Module):
         self.stages = nn.ModuleList(
             [nn.Sequential(*trunk[:14], expansion), nn.Sequential(*rest, *trunk[15:])]
         )
-        for inputs, outputs in zip(MAP_CHANNELS[1:], MAP_CHANNELS[2:], strict=False):
+        for inputs, outputs in pairwise(MAP_CHANNELS[1:]):
             narrow = layer(inputs, outputs // 2, activation=nn.ReLU6)
             self.stages.append(nn.Sequential(narrow, separable(outputs // 2, outputs, 2, nn.ReLU6)))
         self.offsets, self.logits = nn.ModuleList(), nn.ModuleList()

@@ -64,7 +64,7 @@ class YoloV8(nn.Module):
         self.logits = nn.ModuleList(branch(width, 128, class_logits(CLASSES, -4), 1.2) for width in widths)
         self.expectation = nn.Conv2d(BINS, 1, 1, bias=False)
         self.expectation.weight.data.copy_(torch.arange(BINS).view(1, BINS, 1, 1))
-        grid = cells(640, (8, 16, 32)).T.contiguous()
+        grid = cells(640).T.contiguous()
         self.register_buffer("points", grid[None, :2] + 0.5)
         self.register_buffer("strides", grid[2:])
 

@@ -1,0 +1,32 @@
+"""How far results are from the FP32 ones."""
+
+import numpy as np
+
+SCORE_MARGIN = 0.03
+LEAST_OVERLAP = 0.9
+
+
+def tensor_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    """The distance over the norm, for the worst of the tensors."""
+    pairs = zip(found, expected, strict=True)
+    return float(np.max([np.linalg.norm(ours - right) / np.linalg.norm(right) for ours, right in pairs]))
+
+
+def has_partner(row: np.ndarray, others: np.ndarray) -> bool:
+    others = others[(others[:, 5:] == row[5:]).all(1) & (abs(others[:, 4] - row[4]) <= SCORE_MARGIN)]
+    shared = (np.minimum(others[:, 2:4], row[2:4]) - np.maximum(others[:, :2], row[:2])).clip(0).prod(1)
+    joint = (others[:, 2:4] - others[:, :2]).prod(1) + (row[2:4] - row[:2]).prod() - shared
+    return bool((shared >= LEAST_OVERLAP * joint).any())
+
+
+def box_error(found: np.ndarray, expected: np.ndarray, threshold: float) -> float:
+    """The share of both sides' boxes with no partner on the other, leaving out those near the threshold.
+
+    A row is a box's corners, score, class and picture.
+    """
+    matches = [
+        has_partner(row, others)
+        for rows, others in ((found, expected), (expected, found))
+        for row in rows[rows[:, 4] > threshold + SCORE_MARGIN]
+    ]
+    return 1 - sum(matches) / max(len(matches), 1)
