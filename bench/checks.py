@@ -12,8 +12,16 @@ def tensor_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
     return float(np.max([np.linalg.norm(ours - right) / np.linalg.norm(right) for ours, right in pairs]))
 
 
+def forget_tied_classes(rows: np.ndarray, scores: np.ndarray) -> None:
+    """Where a box has only its best class, rounding may pick another that scores much the same."""
+    ranked = np.sort(scores)
+    tied = ranked[..., -1][ranked[..., -1] - ranked[..., -2] < SCORE_MARGIN]
+    rows[np.isin(rows[:, 4], tied), 5] = np.nan
+
+
 def has_partner(row: np.ndarray, others: np.ndarray) -> bool:
-    others = others[(others[:, 5:] == row[5:]).all(1) & (abs(others[:, 4] - row[4]) <= SCORE_MARGIN)]
+    differs = (abs(others[:, 5:] - row[5:]) > 0).any(1)
+    others = others[~differs & (abs(others[:, 4] - row[4]) <= SCORE_MARGIN)]
     shared = (np.minimum(others[:, 2:4], row[2:4]) - np.maximum(others[:, :2], row[:2])).clip(0).prod(1)
     joint = (others[:, 2:4] - others[:, :2]).prod(1) + (row[2:4] - row[:2]).prod() - shared
     return bool((shared >= LEAST_OVERLAP * joint).any())
@@ -22,7 +30,7 @@ def has_partner(row: np.ndarray, others: np.ndarray) -> bool:
 def box_error(found: np.ndarray, expected: np.ndarray, threshold: float) -> float:
     """The share of both sides' boxes with no partner on the other, leaving out those near the threshold.
 
-    A row is a box's corners, score, class and picture.
+    A row is a box's corners, score, class and picture. A class of NaN matches any.
     """
     matches = [
         has_partner(row, others)

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
+import checks
 import detection
 import live_memory
 import numpy as np
@@ -121,6 +122,8 @@ class Peer:
         if case.has_pipeline:
             candidates = case.recipe.candidates(outputs)
             rows = case.recipe.suppress(*candidates).cpu().numpy()
+            if not case.recipe.by_class:
+                checks.forget_tied_classes(rows, case.arrays(outputs)[1])
             np.save(case.file("expected_boxes.npy"), case.recipe.to_frame(rows))
             facts |= {"candidates": int(candidates[1].count_nonzero()), "boxes": int((rows[:, 4] > 0).sum())}
         return facts
