@@ -3,6 +3,7 @@
 import fcntl
 import os
 import statistics
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,14 +19,23 @@ WARM_UP_S = 0.2
 IDLE_RUNS = 15
 IDLE_MS = 33
 
+HAS_LOCK = threading.Event()
+
 
 @contextmanager
 def gpu_to_ourselves() -> Iterator[None]:
-    """Boxkiln's builder locks the same file while it times tactics. The lock does not nest."""
+    """Boxkiln's builder locks the same file while it times tactics."""
+    if HAS_LOCK.is_set():
+        yield
+        return
     with open(os.environ["BOXKILN_TIMING_LOCK"], "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-        torch.cuda.synchronize()
+        HAS_LOCK.set()
+        try:
+            yield
+            torch.cuda.synchronize()
+        finally:
+            HAS_LOCK.clear()
 
 
 def capture(work: Callable[[], Any]) -> Callable[[], Any]:

@@ -6,6 +6,7 @@
 #include "describe.h"
 #include "engine/engine_state.h"
 #include "engine/timing.h"
+#include "input_files.h"
 #include "json.h"
 #include "model_options.h"
 #include "profile.h"
@@ -44,6 +45,9 @@ class Bench final : public Command {
     arguments.option("--image", "FILE",
                      "Time from this picture's pixels to its boxes, instead of the bare network",
                      store_in(image_));
+    arguments.option("--input", "NAME=FILE.npy...",
+                     "Time the bare network on these arrays; one for each input", append_to(inputs_),
+                     Arguments::Values::list);
     arguments.option("--runs", "N", "Timed runs, after warming up; about a second's worth by default",
                      [this](const std::string& value) { options_.runs = parse_count(value, kMostRuns); });
     arguments.option("--idle", "MS", "The pause before each idle run; 33 by default, and 0 for no such runs",
@@ -57,9 +61,15 @@ class Bench final : public Command {
   }
 
   ExitStatus run() override {
+    if (!image_.empty() && !inputs_.empty()) fail_input("give either --image or --input, not both");
     options_.profile = profile_ || !trace_.empty();
     options_.threads = model_.load().threads;
     const Engine engine = open();
+    if (!inputs_.empty()) {
+      InputFiles files = read_input_files(model_, engine, inputs_);
+      refuse_overwriting(trace_, files.paths);
+      options_.inputs = std::move(files.tensors);
+    }
     const BenchResult result = image_.empty()
                                    ? bench_network(engine, options_)
                                    : bench_detector(engine, read_image(model_.locate(image_)), options_);
@@ -141,6 +151,7 @@ class Bench final : public Command {
   ModelOptions model_;
   BenchOptions options_;
   std::string image_;
+  std::vector<std::string> inputs_;
   std::string trace_;
   bool profile_ = false;
   bool json_ = false;

@@ -63,14 +63,21 @@ void complete(BenchResult& result, const EngineState& engine, const Program& pro
   }
 }
 
+/// Inputs that the user gives may hold another batch than the engine was tuned for.
+std::int64_t batch_of(const Engine& engine, const std::vector<Tensor>& inputs) {
+  const std::int64_t tuned = engine.state().batch();
+  const bool leads = !inputs.empty() && inputs[0].shape().size() > 1 && engine.inputs()[0].shape[0] == tuned;
+  return leads ? inputs[0].shape()[0] : tuned;
+}
+
 }  // namespace
 
 BenchResult bench_network(const Engine& engine, const BenchOptions& options) {
-  const std::vector<Tensor> inputs = sample_inputs(engine);
+  const std::vector<Tensor> inputs = options.inputs.empty() ? sample_inputs(engine) : options.inputs;
   std::shared_ptr<const Program> program;
   std::unique_ptr<Runner> runner;
   const auto run = [&] { with_subject(engine.state().name(), [&] { runner->run(inputs); }); };
-  BenchResult result{engine.state().batch()};
+  BenchResult result{batch_of(engine, inputs)};
   result.first_milliseconds = time_call([&] {
     program = engine.state().network(shapes_of(inputs));
     runner = program->make_runner();

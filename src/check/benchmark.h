@@ -11,6 +11,7 @@ struct BenchOptions {
   int threads = 0;  ///< The engine's, for the peak rates of a CPU.
   /// The pause before each idle run: by default a camera's, at 30 frames a second. 0 makes no such runs.
   double idle_milliseconds = 33;
+  std::vector<Tensor> inputs;  ///< For the bare network. If empty, they are made up.
 };
 
 struct TimedStep {
@@ -34,7 +35,7 @@ struct BenchResult {
   std::optional<PeakRates> peaks;
 };
 
-/// The bare network on made-up inputs, with its data left on the device.
+/// The bare network, with its data left on the device.
 BenchResult bench_network(const Engine& engine, const BenchOptions& options);
 
 /// From pixels in host memory to boxes in host memory, by the wall clock, with the engine's recipe.

@@ -2,6 +2,7 @@
 
 #include "base/files.h"
 #include "cli/program.h"
+#include "formats/npy.h"
 #include "support/devices.h"
 
 namespace boxkiln::testing {
@@ -44,6 +45,14 @@ TEST_P(Bench, GivesItsFigures) {
   EXPECT_GE(report["device_bytes"], 4 * (kInputBytes + kOutputBytes) + report["workspace_bytes"].get<int>());
   EXPECT_LT(report["device_bytes"], 4 * 4 * (kInputBytes + kOutputBytes));
   EXPECT_FALSE(report.contains("steps"));
+}
+
+TEST_P(Bench, TakesInputsFromFiles) {
+  write_npy(scratch / "x.npy", wavy_tensor({3, 3, 64, 64}, 0));
+  write_npy(scratch / "small.npy", wavy_tensor({1, 3, 8, 8}, 0));
+  EXPECT_EQ(report_of({"--batch", "4", "--input", "x=x.npy", "--idle", "0"})["batch"], 3);
+  EXPECT_TRUE(bench({"--input", "small.npy"}).refused("small.npy: it holds"));
+  EXPECT_TRUE(bench({"--input", "x.npy", "--image", "a.png"}).refused("not both"));
 }
 
 TEST_P(Bench, TakesAnotherPauseOrNone) {
