@@ -83,13 +83,14 @@ def time_openvino(model: Path, inputs: dict[str, np.ndarray], threads: int) -> f
 
 
 def time_boxkiln(boxkiln: Path, model: Path, inputs: dict[str, np.ndarray], threads: int) -> float:
-    command = [str(boxkiln), "bench", str(model), "--device", "cpu", "--json", "--idle", "0"]
-    command += ["--threads", str(threads), "--runs", str(RUNS)]
+    """Its outputs must first agree with ONNX Runtime's."""
+    options = [str(model), "--device", "cpu", "--json", "--threads", str(threads)]
     for name, array in inputs.items():
-        command += ["--shape", f"{name}:{shape_text(array)}"]
-    finished = subprocess.run(command, check=False, capture_output=True, text=True)
-    if finished.returncode != 0:
-        raise RuntimeError(finished.stderr.strip())
+        options += ["--shape", f"{name}:{shape_text(array)}"]
+    for command, *more in (["verify"], ["bench", "--idle", "0", "--runs", str(RUNS)]):
+        finished = subprocess.run([boxkiln, command, *options, *more], capture_output=True, text=True)
+        if finished.returncode != 0:
+            raise RuntimeError(f"boxkiln {command}: {finished.stderr.strip() or finished.stdout.strip()}")
     return float(json.loads(finished.stdout)["median_ms"])
 
 

@@ -19,7 +19,8 @@ from pytorch_peer import COMPILE_THREADS, Peer
 from worker import Worker
 
 CORES = len(os.sched_getaffinity(0))
-BUILD_THREADS = 4
+# Builds and autotuning, which leave their cores idle while they wait for the GPU.
+AT_ONCE = max(1, CORES * 3 // (2 * COMPILE_THREADS))
 # The case whose build is timed, and which is also built from Boxkiln's own kernels alone.
 BUILD_CASE = "resnet50_1"
 # Each round is timed before the next is prepared, so a deadline can only cost the slowest modes.
@@ -37,7 +38,7 @@ class Options:
 
 
 def in_parallel(work: Callable[[Case], object], cases: Iterable[Case], width: int) -> None:
-    with ThreadPoolExecutor(max(width, 1)) as pool:
+    with ThreadPoolExecutor(width) as pool:
         list(pool.map(work, cases))
 
 
@@ -114,7 +115,7 @@ class Benchmark:
     def build(self, boxkiln: Boxkiln, case: Case) -> None:
         for engine, source in self.engines(case).items():
             if engine not in self.rows[str(case)]:
-                options = (*source, "--threads", BUILD_THREADS)
+                options = (*source, "--threads", COMPILE_THREADS)
                 self.record(case, engine, boxkiln.build, case, engine, self.seconds_left(), *options)
 
     def check(self, boxkiln: Boxkiln, case: Case) -> None:
@@ -135,9 +136,7 @@ class Benchmark:
         with ThreadPoolExecutor(1) as background:
             background.submit(in_parallel, partial(self.prepare_peer, modes=first), self.cases, CORES)
             if boxkiln:
-                in_parallel(
-                    partial(self.build, boxkiln), reversed(self.cases), CORES * 3 // (2 * BUILD_THREADS)
-                )
+                in_parallel(partial(self.build, boxkiln), reversed(self.cases), AT_ONCE)
         if boxkiln:
             in_parallel(partial(self.check, boxkiln), self.cases, CORES)
             for case in self.cases:
@@ -147,9 +146,7 @@ class Benchmark:
 
         for mode in self.options.modes:
             if mode not in first:
-                in_parallel(
-                    partial(self.prepare_peer, modes=[mode]), self.cases, 2 * CORES // COMPILE_THREADS
-                )
+                in_parallel(partial(self.prepare_peer, modes=[mode]), self.cases, AT_ONCE)
                 self.time_peers([mode])
 
 

@@ -11,6 +11,7 @@ import tables
 from comparison import Entry
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
+CHART = "speed-ups.svg"
 # Each table's marker on the page, the part of the results that it shows, and its writer.
 SECTIONS = (
     ("gpu", "gpu", tables.networks),
@@ -36,7 +37,7 @@ def write_chart(results: Entry) -> None:
     for row in comparison.networks(results):
         speed_ups.setdefault(row.facts["network"], {})[row.facts["batch"]] = row.speed_up()
     caption = f"Speed-up over PyTorch's best measured mode, FP16, {results['machine'].split(',')[0]}"
-    (DOCS / "speed-ups.svg").write_text(chart.draw(speed_ups, caption))
+    (DOCS / CHART).write_text(chart.draw(speed_ups, caption))
 
 
 def failures(results: Entry) -> list[str]:
@@ -54,10 +55,11 @@ def report(results: Entry, publish: bool) -> int:
     sections = {name: write(results[part]) for name, part, write in SECTIONS if part in results}
     print(*filter(None, sections.values()), sep="\n\n", flush=True)
     if publish:
-        for name, section in sections.items():
-            replace_section(name, section or "Not measured.")
         if "gpu" in results:
             write_chart(results["gpu"])
+            sections["gpu"] = f"![Speed-up for each network and batch]({CHART})\n\n{sections['gpu']}"
+        for name, section in sections.items():
+            replace_section(name, section or "Not measured.")
     problems = failures(results)
     for problem in problems:
         print(f"Failed: {problem}", file=sys.stderr)
