@@ -30,9 +30,35 @@ ValueId merge_slices(Rewriter& rewriter, const Node& first, const Node& second) 
   return rewriter.slice(second.name, first.inputs[0], ranges);
 }
 
+/// Neighbouring parts of a concatenation that were cut from one tensor, side by side, are joined again.
+bool mend_slices(Rewriter& rewriter, const Node& concat) {
+  const int axis = normalize_axis(concat.as<Concat>()->axis, rewriter.type(concat.outputs[0]).rank());
+  for (std::size_t index = 1; index < concat.inputs.size(); ++index) {
+    const Node* left = rewriter.producer<Slice>(concat.inputs[index - 1]);
+    const Node* right = rewriter.producer<Slice>(concat.inputs[index]);
+    if (left == nullptr || right == nullptr || left->inputs[0] != right->inputs[0]) continue;
+    std::vector<Slice::Range> ranges = resolve<Slice>(rewriter, *left);
+    const std::vector<Slice::Range> next = resolve<Slice>(rewriter, *right);
+    bool continues = true;
+    for (int other = 0; other < ranges.size(); ++other) {
+      const Slice::Range& range = ranges[other];
+      continues &= next[other].step == range.step &&
+                   next[other].start == range.start + (other == axis ? range.count * range.step : 0);
+    }
+    if (!continues) continue;
+    ranges[axis].count += next[axis].count;
+    std::vector<ValueId> parts = concat.inputs;
+    parts[index - 1] = rewriter.slice(left->name, left->inputs[0], ranges);
+    parts.erase(parts.begin() + static_cast<std::ptrdiff_t>(index));
+    return rewriter.replace(concat, rewriter.add(concat.name, concat.op, parts));
+  }
+  return false;
+}
+
 }  // namespace
 
 bool merge_movement(Rewriter& rewriter, const Node& node) {
+  if (node.as<Concat>()) return mend_slices(rewriter, node);
   const Node* first = rewriter.producer(node.input(0));
   if (first == nullptr || first->op->kind() != node.op->kind()) return false;
   if (node.as<Transpose>()) return rewriter.replace(node, merge_transposes(rewriter, *first, node));

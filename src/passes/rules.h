@@ -19,7 +19,8 @@ bool lower_movement(Rewriter& rewriter, const Node& node);
 /// Gemm, BatchNorm, 1-D windows, vector products and the old Softmax become the forms that back ends run.
 bool lower_layers(Rewriter& rewriter, const Node& node);
 bool remove_identities(Rewriter& rewriter, const Node& node);
-/// Two reshapes, transposes or slices in a row become one.
+/// Two reshapes, transposes or slices in a row become one, and so do two slices that a Concat puts back
+/// together.
 bool merge_movement(Rewriter& rewriter, const Node& node);
 /// A node that repeats an earlier one is dropped.
 bool merge_duplicates(Rewriter& rewriter, const Node& node);
