@@ -6,6 +6,7 @@
 #include "backend/cuda/runtime/compiler.h"
 #include "backend/cuda/runtime/compiler_process.h"
 #include "backend/cuda/runtime/trials.h"
+#include "base/text.h"
 #include "boxkiln/error.h"
 #include "cuda/layer_cases.h"
 #include "graph/ops/detection.h"
@@ -26,23 +27,38 @@ void expect_compiles(const Kernel& kernel, const Target& target) {
   }
 }
 
+/// What a kernel's name says of its code: its letters, and whether the sum is split.
+std::string kind_of(const Kernel& kernel) {
+  std::string kind = kernel.name;
+  std::erase_if(kind, [](char each) { return std::isdigit(each) != 0; });
+  return kind;
+}
+
 TEST(CudaCompiling, EveryKindOfLayerKernel) {
   std::set<std::string> seen;
-  for (const testing::LayerCase& layer : testing::layer_cases()) {
+  std::vector<testing::LayerCase> cases = testing::layer_cases();
+  cases.insert(cases.end(), testing::fusion_cases().begin(), testing::fusion_cases().end());
+  for (const testing::LayerCase& layer : cases) {
     testing::Sketch sketch;
     layer.write(sketch);
     for (const auto& [target, precision] : {std::pair{kHopper, Precision::fp16},
                                             {kAmpere, Precision::fp16},
                                             {kAmpere, Precision::tf32},
                                             {kHopper, Precision::fp32}}) {
-      for (const Step& step : make_plan(sketch.optimized(), target, precision).steps) {
+      Plan plan = make_plan(sketch.optimized(), target, precision);
+      for (const Fusion& fusion : plan.fusions) plan.steps.push_back(fusion.step);
+      for (const Step& step : plan.steps) {
         for (const Kernel& kernel : step.kernels) {
-          if (seen.insert(kernel.name + step.info.precision).second) expect_compiles(kernel, target);
+          const std::string key =
+              text("{} {} {} sm_{}", kind_of(kernel), step.info.op, step.info.precision, target.architecture);
+          if (seen.insert(key).second) expect_compiles(kernel, target);
         }
       }
     }
   }
-  EXPECT_TRUE(seen.contains("wgmma 128x128fp16"));
+  for (const char* key : {"wgmma x Conv fp16 sm_90", "tma xxt k xx Conv+relu fp16 sm_90",
+                          "fused x/ k Conv+clip, Conv+clip, Conv fp16 sm_80"})
+    EXPECT_TRUE(seen.contains(key)) << key;
 }
 
 TEST(CudaCompiling, EveryOperatorCase) {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "backend/cuda/plan/fusions.h"
 #include "backend/cuda/plan/schedule.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/reduce.h"
+#include "support/op_cases/table.h"
 #include "support/sketch.h"
 
 namespace boxkiln::cuda {
@@ -37,6 +39,65 @@ TEST(CudaPlanning, ConcatAndSliceOfWholePacksCopyNothing) {
   EXPECT_EQ(describe(plan_of(sketch), &StepInfo::op), (Names{"Copy", "Conv", "Conv", "Conv", "Copy"}));
 }
 
+TEST(CudaPlanning, HalvesThatAreJoinedAgainCopyNothing) {
+  Sketch sketch;
+  const ValueId stem = sketch.conv(sketch.input({1, 8, 6, 6}), 32);
+  const ValueId second = sketch.slice(stem, 1, 16, 32);
+  sketch.output(
+      sketch.conv(sketch.concat({sketch.slice(stem, 1, 0, 16), second, sketch.conv(second, 8)}, 1), 4));
+  EXPECT_EQ(describe(plan_of(sketch), &StepInfo::op), (Names{"Copy", "Conv", "Conv", "Conv", "Copy"}));
+}
+
+TEST(CudaPlanning, SiblingsAreOneStepThatStillWritesIntoAConcatenation) {
+  Sketch sketch;
+  const ValueId input = sketch.input({1, 8, 6, 6});
+  const ValueId main = sketch.conv(input, 16);
+  const ValueId bypass = sketch.conv(input, 24);
+  sketch.output(sketch.conv(sketch.concat({sketch.conv(main, 16), bypass}, 1), 4));
+  const Plan plan = plan_of(sketch);
+  EXPECT_EQ(describe(plan, &StepInfo::op), (Names{"Copy", "Conv", "Conv", "Conv", "Copy"}));
+  EXPECT_EQ(plan.steps[1].info.name, "n1 & n0");
+}
+
+TEST(CudaPlanning, APyramidOfPoolsIsOneStep) {
+  Sketch sketch;
+  std::vector<ValueId> parts{sketch.conv(sketch.input({1, 8, 9, 9}), 16)};
+  for (int level = 0; level < 3; ++level)
+    parts.push_back(testing::pool(sketch, parts.back(), Pool::Mode::max, testing::square_window(5)));
+  sketch.output(sketch.conv(sketch.concat(parts, 1), 4));
+  EXPECT_EQ(describe(plan_of(sketch), &StepInfo::op), (Names{"Copy", "Conv", "Pool", "Conv", "Copy"}));
+}
+
+TEST(CudaPlanning, OnlyTensorsThatNothingElseReadsAreFusedAway) {
+  const auto parts_of_fusions = [](bool shares_expansion) {
+    Sketch sketch;
+    const ValueId wide = sketch.conv(sketch.input({1, 8, 9, 9}), 32);
+    ValueId result = sketch.conv(testing::depthwise(sketch, wide, 3), 32);
+    if (shares_expansion) result = sketch.apply(Function::add, {result, wide});
+    sketch.output(sketch.conv(result, 4));
+    std::vector<std::vector<int>> parts;
+    for (const Fusion& fusion : plan_of(sketch).fusions) parts.push_back(fusion.parts);
+    return parts;
+  };
+  EXPECT_EQ(parts_of_fusions(false), (std::vector<std::vector<int>>{{2, 3}, {1, 2, 3}}));
+  EXPECT_EQ(parts_of_fusions(true), (std::vector<std::vector<int>>{{2, 3}}));
+}
+
+TEST(CudaPlanning, OfOverlappingFusionsTheOneThatGainsMostIsApplied) {
+  Sketch sketch;
+  ValueId value = sketch.conv(sketch.input({1, 8, 9, 9}), 16);
+  for (int repeat = 0; repeat < 2; ++repeat) value = sketch.conv(testing::depthwise(sketch, value, 3), 16);
+  sketch.output(value);
+  const auto fused = [&](const std::vector<double>& gains) {
+    Plan plan = plan_of(sketch);
+    apply_fusions(plan, gains);
+    return describe(plan, &StepInfo::op);
+  };
+  EXPECT_EQ(fused({1, 3, 1, 2}), (Names{"Copy", "Conv, Conv, Conv", "Conv, Conv", "Copy"}));
+  EXPECT_EQ(fused({1, 2, 1, 3}), (Names{"Copy", "Conv", "Conv", "Conv, Conv, Conv", "Copy"}));
+  EXPECT_EQ(fused({0, -1, 0, 0}).size(), 7);
+}
+
 TEST(CudaPlanning, AChannelShuffleIsOneStep) {
   Sketch sketch;
   const ValueId input = sketch.input({1, 8, 6, 6});
@@ -44,7 +105,7 @@ TEST(CudaPlanning, AChannelShuffleIsOneStep) {
   const ValueId swapped = sketch.transpose(sketch.reshape(joined, {1, 2, 58, 6, 6}), {0, 2, 1, 3, 4});
   sketch.output(sketch.conv(sketch.slice(sketch.reshape(swapped, {1, 116, 6, 6}), 1, 58, 116), 8));
   EXPECT_EQ(describe(plan_of(sketch), &StepInfo::op),
-            (Names{"Copy", "Conv", "Conv", "Concat+Reshape+Transpose+Slice", "Conv", "Copy"}));
+            (Names{"Copy", "Conv", "Concat+Reshape+Transpose+Slice", "Conv", "Copy"}));
 }
 
 TEST(CudaPlanning, FeaturesAreHalfButHeadsAreNot) {
@@ -67,11 +128,11 @@ TEST(CudaPlanning, StatisticsBetweenConvolutionsKeepFp32) {
   EXPECT_EQ(written_by(plan, 2), DataType::float32);
 }
 
-TEST(CudaPlanning, DecodingADistributionKeepsFp32) {
+TEST(CudaPlanning, DecodingADistributionIsOneStepInFp32) {
   Sketch sketch;
   sketch.output(
       sketch.add(MatMul{}, {sketch.add(Softmax{}, {sketch.input({100, 16})}), sketch.weights({16, 1})}));
-  EXPECT_EQ(describe(plan_of(sketch), &StepInfo::precision), Names(3, "fp32"));
+  EXPECT_EQ(describe(plan_of(sketch), &StepInfo::precision), Names{"fp32"});
 }
 
 TEST(CudaPlanning, Fp32NeverUsesTensorCores) {

@@ -1,12 +1,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 #include "backend/cuda/libraries/libraries.h"
+#include "backend/cuda/plan/fusions.h"
 #include "backend/cuda/runtime/program.h"
 #include "backend/memory_store.h"
 #include "base/convert.h"
+#include "cuda/guarded_plan.h"
 #include "cuda/layer_cases.h"
 #include "graph/interpreter.h"
 #include "support/devices.h"
@@ -14,6 +17,7 @@
 namespace boxkiln::cuda {
 namespace {
 
+using testing::fusion_cases;
 using testing::layer_cases;
 using testing::Sketch;
 
@@ -31,16 +35,6 @@ class RiggedStore final : public PlanStore {
   MemoryStore kept_;
 };
 
-std::vector<std::string> choices_for(const Device& device, const Step& step) {
-  std::vector<std::string> choices;
-  for (const Kernel& kernel : step.kernels) choices.push_back(kernel.name);
-  const DeviceScope scope(device);
-  for (const TacticMaker& make : library_tactics(device, step, CompileOptions{}.workspace_bytes)) {
-    if (const TacticPointer tactic = make()) choices.push_back(tactic->name() + "\n" + tactic->save());
-  }
-  return choices;
-}
-
 /// The largest error as a share of the largest value; NaN if there is one.
 float relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
   float magnitude = 0;
@@ -53,36 +47,64 @@ float relative_error(const std::vector<float>& actual, const std::vector<float>&
   return error / magnitude;
 }
 
+std::size_t find_layer(const Plan& plan) {
+  return std::ranges::find(plan.steps, "layer", [](const Step& step) { return step.info.name; }) -
+         plan.steps.begin();
+}
+
+/// A sample from all through the ranking, on this GPU and on one so small that every block has many tiles.
+template <class List>
+void add_unlikely_kernels(std::vector<Kernel>& kernels, Target target, const List& list) {
+  constexpr std::size_t kSample = 6;
+  for (const int multiprocessors : {target.multiprocessors, 2}) {
+    target.multiprocessors = multiprocessors;
+    const std::vector<Kernel> all = list(target, INT_MAX);
+    for (std::size_t index = 0; index < all.size(); index += ceil_div(all.size(), kSample))
+      kernels.push_back(all[all.size() - 1 - index]);
+  }
+}
+
+void expect_right(const Sketch& sketch, const Plan& plan, const std::vector<Kernel>& kernels,
+                  Precision precision) {
+  const Device& device = Device::open(0);
+  const DeviceScope scope(device);
+  const std::size_t index = find_layer(plan);
+  const Step& step = plan.steps.at(index);
+  const std::vector<float> expected = to_floats(interpret(sketch.graph, sketch.inputs)[0]);
+  const testing::GuardedPlan guarded(device, plan, sketch.inputs);
+  const auto check = [&](const Tactic& tactic) {
+    SCOPED_TRACE(tactic.name());
+    const std::vector<float> first = guarded.run(index, tactic);
+    // FP16 and TF32 keep 11 bits of each factor, and every layer rounds.
+    EXPECT_LE(relative_error(first, expected), precision == Precision::fp32 ? 1e-5F : 3e-3F);
+    EXPECT_TRUE(guarded.run(index, tactic) == first) << "other bits the second time";
+  };
+  for (const Kernel& kernel : kernels) check(*kernel_tactic(device, kernel));
+  for (const TacticMaker& make : library_tactics(device, step, CompileOptions{}.workspace_bytes)) {
+    const TacticPointer made = make();
+    if (!made) continue;
+    const TacticPointer restored = restore_library_tactic(device, step, made->name(), made->save());
+    ASSERT_TRUE(restored) << made->name();
+    check(*restored);
+  }
+}
+
 class EveryTactic : public ::testing::TestWithParam<std::tuple<int, Precision>> {};
 
-TEST_P(EveryTactic, MatchesTheReferenceOnceRestored) {
+TEST_P(EveryTactic, MatchesTheReferenceBetweenGuards) {
   REQUIRE_DEVICE("cuda");
-  const Device& device = Device::open(0);
   const auto [index, precision] = GetParam();
   Sketch sketch;
   layer_cases()[index].write(sketch);
-  const std::vector<float> expected = to_floats(interpret(sketch.graph, sketch.inputs)[0]);
-  Plan plan = make_plan(sketch.optimized(), device.target, precision);
-  const auto step = std::ranges::find(plan.steps, "layer", [](const Step& each) { return each.info.name; });
-  ASSERT_NE(step, plan.steps.end());
-  for (Step& other : plan.steps) {
-    if (&other != &*step) other = {other.info, other.arguments, {other.kernels[0]}};
+  const Plan plan = make_plan(sketch.optimized(), Device::open(0).target, precision);
+  const Step& step = plan.steps.at(find_layer(plan));
+  std::vector<Kernel> kernels = step.kernels;
+  if (const std::optional<Layer>& layer = step.layer; layer && !layer->depthwise) {
+    add_unlikely_kernels(kernels, Device::open(0).target, [&](const Target& target, int wanted) {
+      return pipelined_kernels(*layer, target, wanted);
+    });
   }
-
-  RiggedStore store;
-  for (const std::string& choice : choices_for(device, *step)) {
-    const std::string name = choice.substr(0, choice.find('\n'));
-    store.choice = choice;
-    const auto program = std::make_shared<CudaProgram>(
-        device, plan, CompileOptions{.precision = precision, .tune = false}, store);
-    EXPECT_EQ(program->steps()[step - plan.steps.begin()].tactic, name);
-    const auto runner = program->make_runner();
-    const std::vector<float> first = to_floats(runner->run(sketch.inputs)[0]);
-    // FP16 and TF32 keep 11 bits of each factor, and two layers round.
-    EXPECT_LE(relative_error(first, expected), precision == Precision::fp32 ? 1e-5F : 3e-3F) << name;
-    EXPECT_TRUE(to_floats(runner->run(sketch.inputs)[0]) == first)
-        << name << " gave other bits the second time";
-  }
+  expect_right(sketch, plan, kernels, precision);
 }
 
 INSTANTIATE_TEST_SUITE_P(cuda, EveryTactic,
@@ -93,6 +115,47 @@ INSTANTIATE_TEST_SUITE_P(cuda, EveryTactic,
                            return layer_cases()[std::get<0>(info.param)].name + "_" +
                                   std::string(name_of(std::get<1>(info.param)));
                          });
+
+class EveryFusion : public ::testing::TestWithParam<int> {};
+
+TEST_P(EveryFusion, MatchesTheReferenceBetweenGuards) {
+  REQUIRE_DEVICE("cuda");
+  Sketch sketch;
+  fusion_cases()[GetParam()].write(sketch);
+  Plan plan = make_plan(sketch.optimized(), Device::open(0).target, Precision::fp16);
+  ASSERT_FALSE(plan.fusions.empty());
+  // The last is the longest.
+  std::vector<Kernel> kernels = plan.fusions.back().step.kernels;
+  const FusedLayers layers = layers_of(plan, plan.fusions.back().parts);
+  add_unlikely_kernels(kernels, Device::open(0).target, [&](const Target& target, int wanted) {
+    return fused_kernels(layers, target, wanted);
+  });
+  std::vector<double> gains(plan.fusions.size());
+  gains.back() = 1;
+  apply_fusions(plan, gains);
+  expect_right(sketch, plan, kernels, Precision::fp16);
+}
+
+INSTANTIATE_TEST_SUITE_P(cuda, EveryFusion, ::testing::Range<int>(0, fusion_cases().size()),
+                         [](const auto& info) { return fusion_cases()[info.param].name; });
+
+TEST(cuda, AStoredPlanMakesTheSameChoicesWithoutTiming) {
+  REQUIRE_DEVICE("cuda");
+  const Device& device = Device::open(0);
+  Sketch sketch;
+  fusion_cases()[0].write(sketch);
+  const Plan plan = make_plan(sketch.optimized(), device.target, Precision::fp16);
+  MemoryStore store;
+  const auto choices = [&](bool tune) {
+    const auto program = std::make_shared<CudaProgram>(
+        device, plan, CompileOptions{.precision = Precision::fp16, .tune = tune}, store);
+    std::string tactics;
+    for (const StepInfo& step : program->steps()) tactics += step.tactic + ";";
+    return std::pair{tactics, to_floats(program->make_runner()->run(sketch.inputs)[0])};
+  };
+  const auto tuned = choices(true);
+  EXPECT_TRUE(choices(false) == tuned);
+}
 
 TEST(cuda, TuningLeavesTheCallersContextAlone) {
   REQUIRE_DEVICE("cuda");

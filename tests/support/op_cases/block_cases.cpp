@@ -59,6 +59,20 @@ ValueId pyramid_pooling(Sketch& s, ValueId x) {
   return s.conv(s.concat(parts, 1), 16);
 }
 
+ValueId pools_side_by_side(Sketch& s, ValueId x) {
+  std::vector<ValueId> parts{s.conv(x, 24)};
+  for (const int kernel : {9, 5, 13, 5})
+    parts.push_back(pool(s, parts[0], Pool::Mode::max, square_window(kernel)));
+  return s.conv(s.concat(parts, 1), 16);
+}
+
+ValueId partial_stage(Sketch& s, ValueId x) {
+  const ValueId main = silu(s, s.conv(x, 16));
+  const ValueId bypass = silu(s, s.conv(x, 24));
+  const ValueId filtered = silu(s, s.conv(silu(s, depthwise(s, silu(s, s.conv(main, 16)), 3)), 16));
+  return s.conv(s.concat({sum(s, main, filtered), bypass}, 1), 24);
+}
+
 ValueId dense_block(Sketch& s, ValueId x) {
   x = s.conv(x, 16);
   for (const int growth : {8, 6, 8})
@@ -152,12 +166,20 @@ void add_networks(CaseTable& table) {
   }
   table.add("cross_stage", {2, 8, 9, 10}, cross_stage);
   table.add("pyramid_pooling", {2, 8, 13, 13}, pyramid_pooling);
+  table.add("pools_side_by_side", {3, 8, 11, 17}, pools_side_by_side);
+  table.add("partial_stage", {2, 8, 9, 10}, partial_stage);
   table.add("densely_connected", {2, 8, 7, 7}, dense_block);
   table.add("squeeze_excite", {3, 8, 10, 10}, squeeze_excite);
   table.add("feature_pyramid", {2, 8, 10, 12}, feature_pyramid);
   table.add("yolo_head", {2, 8, 24, 20}, yolo_head);
   table.add("ssd_head", {2, 8, 9, 10}, ssd_head);
   table.add("distribution_head", {2, 8, 5, 6}, distribution_head);
+  table.add("distribution_rows", {2, 8, 5, 6}, [](Sketch& s, ValueId x) {
+    return linear(s, softmax(s, s.reshape(s.transpose(s.conv(x, 28), {0, 2, 3, 1}), {0, -1, 7}), -1), 1);
+  });
+  table.add("wide_head_as_planes", {2, 8, 19, 23}, [](Sketch& s, ValueId x) {
+    return s.reshape(s.concat({s.conv(x, 4), s.conv(x, 81)}, 1), {0, 85, -1});
+  });
   table.add("encoder_layer", {2, 25, 48}, encoder_layer);
   table.add("picture_to_tokens_and_back", {2, 8, 5, 5}, [](Sketch& s, ValueId x) {
     const ValueId tokens = s.transpose(s.reshape(s.conv(x, 48), {2, 48, 25}), {0, 2, 1});
@@ -248,6 +270,11 @@ void add_slice_sharing(CaseTable& table) {
   add_sharing(table, "halves_swapped", [](Sketch& s, ValueId a, ValueId) {
     const std::vector<ValueId> halves = split(s, a, 1, {8, 8});
     return s.conv(s.concat({halves[1], halves[0]}, 1), 8);
+  });
+  add_sharing(table, "slices_joined_again", [](Sketch& s, ValueId a, ValueId) {
+    s.output(s.concat({s.slice(a, 1, 0, 6, 2), s.slice(a, 1, 6, 9, 2), s.slice(a, 1, 9, 16, 2)}, 1));
+    s.output(s.concat({s.slice(a, 3, 5, 2, -1), s.slice(a, 3, 2, 0, -1)}, 3));
+    return s.concat({s.slice(s.slice(a, 2, 0, 3), 1, 0, 8), s.slice(s.slice(a, 2, 3, 6), 1, 8, 16)}, 1);
   });
   add_sharing(table, "output_twice_and_reshaped", [](Sketch& s, ValueId a, ValueId) {
     s.output(a);

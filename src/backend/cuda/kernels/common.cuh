@@ -3,6 +3,7 @@
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 using int8 = signed char;
 using uint8 = unsigned char;
@@ -22,6 +23,12 @@ constexpr bool kSame<A, A> = true;
 
 DEVICE constexpr int ceil_div(int a, int b) {
   return (a + b - 1) / b;
+}
+DEVICE constexpr int round_up(int a, int b) {
+  return ceil_div(a, b) * b;
+}
+DEVICE constexpr int larger(int a, int b) {
+  return a > b ? a : b;
 }
 DEVICE constexpr int smaller(int a, int b) {
   return a < b ? a : b;
@@ -43,6 +50,26 @@ DEVICE void await_inputs() {
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
+
+// The runtime's CacheHints, which every kernel is given.
+struct CacheHints {
+  const char* upcoming;
+  unsigned upcoming_bytes;
+  unsigned backwards;
+
+  DEVICE unsigned block() const { return backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x; }
+  DEVICE void prefetch() const {
+#if __CUDA_ARCH__ >= 900
+    constexpr unsigned kPiece = 16384;
+    if (threadIdx.x != 0) return;
+    NO_UNROLL for (uint64 at = uint64{blockIdx.x} * kPiece; at < upcoming_bytes;
+                   at += uint64{gridDim.x} * kPiece) {
+      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(upcoming + at),
+                   "r"(min(kPiece, upcoming_bytes - static_cast<unsigned>(at))));
+    }
+#endif
+  }
+};
 
 // Neighbouring elements along one axis.
 template <class T, int N>
@@ -111,6 +138,12 @@ DEVICE auto load(const void* base, int index) {
   return widen(load_raw<Stored, N>(base, index));
 }
 
+DEVICE unsigned to_halves(float low, float high) {
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
 template <class Stored, class T, int N>
 DEVICE void store(void* base, int index, const Pack<T, N>& value) {
   Raw<Stored, N> raw;
@@ -119,9 +152,7 @@ DEVICE void store(void* base, int index, const Pack<T, N>& value) {
   } else if constexpr (N == 1) {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(raw.lane[0].bits) : "f"(value[0]));
   } else {
-    UNROLL for (int j = 0; j < N; j += 2) {
-      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(raw.pairs[j / 2]) : "f"(value[j + 1]), "f"(value[j]));
-    }
+    UNROLL for (int j = 0; j < N; j += 2) raw.pairs[j / 2] = to_halves(value[j], value[j + 1]);
   }
   auto* words = reinterpret_cast<typename Raw<Stored, N>::Word*>(static_cast<Stored*>(base) + index);
   UNROLL for (int w = 0; w < Raw<Stored, N>::kWords; ++w) words[w] = raw.words[w];

@@ -5,14 +5,14 @@
 #include "layer.cuh"
 
 template <class Layer, int N, int Height, int Width>
-DEVICE void depthwise(const LayerArguments& arguments) {
+DEVICE void depthwise(const LayerArguments& arguments, const CacheHints& hints) {
   constexpr int kPacks = Layer::kOutputs / N;
   constexpr int kAcross = ceil_div(Layer::kOutputWidth, Width);
   constexpr int kDown = ceil_div(Layer::kOutputHeight, Height);
   constexpr int kSpanX = (Width - 1) * Layer::kStrideX + (Layer::kKernelWidth - 1) * Layer::kDilationX + 1;
   constexpr int kSpanY = (Height - 1) * Layer::kStrideY + (Layer::kKernelHeight - 1) * Layer::kDilationY + 1;
 
-  const unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+  const unsigned thread = hints.block() * blockDim.x + threadIdx.x;
   const int channel = thread % kPacks * N;
   const int left = thread / kPacks % kAcross * Width;
   const int top = thread / (kPacks * kAcross) % kDown * Height;

@@ -118,6 +118,12 @@ struct Functions {
   UNARY(hard_swish, hard_sigmoid(x) * x)
   // It follows nearly every layer of some networks, and these intrinsics are good to a few last bits.
   UNARY(silu, __fdividef(x, 1 + __expf(-x)))
+  // Half the special-function work again, for results that are rounded to FP16.
+  DEVICE float silu_for_half(float x) const {
+    float tanh;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(0.5F * x));
+    return fmaf(0.5F * x, tanh, 0.5F * x);
+  }
   UNARY(mish, tanhf(softplus(x)) * x)
   UNARY(gelu, 0.5F * x * erfcf(x * -0.70710678F))
   UNARY(gelu_tanh, 0.5F * x * (1 + tanhf(0.79788456F * (x + 0.044715F * x * x * x))))
@@ -137,6 +143,24 @@ struct Functions {
   BINARY(logical_xor, x != y)
 #undef UNARY
 #undef BINARY
+
+  // These round two results to FP16 and bound them afterwards, which is the same and takes fewer
+  // instructions.
+  DEVICE unsigned relu_halves(float low, float high) const {
+    unsigned pair;
+    asm("cvt.rn.relu.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+  }
+  DEVICE unsigned clip_halves(float low, float high) const {
+    unsigned above = relu_halves(low, high);
+    if (alpha != 0)
+      asm("max.NaN.f16x2 %0, %1, %2;"
+          : "=r"(above)
+          : "r"(to_halves(low, high)), "r"(to_halves(alpha, alpha)));
+    unsigned pair;
+    asm("min.NaN.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(above), "r"(to_halves(beta, beta)));
+    return pair;
+  }
 
   template <class T>
   DEVICE T where(bool condition, T x, T y) const {

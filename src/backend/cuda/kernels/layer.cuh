@@ -23,14 +23,34 @@ DEVICE Raw<typename Layer::Residual, N> load_residual(const LayerArguments& argu
   }
 }
 
+// The next layer multiplies the padding by zero, so it has to be finite.
+template <class Layer>
+DEVICE bool is_padding(int channel) {
+  return Layer::kRealOutputs % 8 != 0 && channel >= Layer::kRealOutputs;
+}
+
+template <class Layer>
+DEVICE unsigned without_padding(unsigned halves, int low_channel, int high_channel) {
+  return halves & ((is_padding<Layer>(low_channel) ? 0 : 0xFFFFU) |
+                   (is_padding<Layer>(high_channel) ? 0 : 0xFFFF0000U));
+}
+
 template <class Layer, int N>
 DEVICE void finish_pixel(const LayerArguments& arguments, int pixel, int channel, Pack<float, N> biased,
                          const Raw<typename Layer::Residual, N>& residual) {
   const auto added = widen(residual);
-  UNROLL for (int j = 0; j < N; ++j) {
-    biased[j] = Layer::epilogue(biased[j], added[j]);
-    // The next layer multiplies the padding by zero, so it has to be finite.
-    if (Layer::kRealOutputs % 8 != 0 && channel + j >= Layer::kRealOutputs) biased[j] = 0;
+  const int at = pixel * Layer::kOutputPitch + channel;
+  if constexpr (kSame<typename Layer::Output, float16>) {
+    Pack<unsigned, N / 2> pairs;
+    UNROLL for (int j = 0; j < N; j += 2) {
+      pairs[j / 2] = without_padding<Layer>(
+          Layer::half_epilogue({{biased[j], biased[j + 1]}}, {{added[j], added[j + 1]}}), channel + j,
+          channel + j + 1);
+    }
+    store<unsigned>(arguments.output + 2ULL * at, 0, pairs);
+  } else {
+    UNROLL for (int j = 0; j < N; ++j) biased[j] =
+        is_padding<Layer>(channel + j) ? 0 : Layer::epilogue(biased[j], added[j]);
+    store<float>(arguments.output, at, biased);
   }
-  store<typename Layer::Output>(arguments.output, pixel * Layer::kOutputPitch + channel, biased);
 }

@@ -26,7 +26,7 @@ std::vector<Kernel> depthwise_kernels(const Layer& layer, const Target& target) 
   // Larger patches load less; smaller ones make more threads, which is what a small layer lacks.
   const std::int64_t threads_to_fill = std::int64_t{target.multiprocessors} * 512;
   const bool small = threads_for(layer, {4, 2, 2}) < threads_to_fill;
-  std::vector<Patch> patches{{4, 2, 2}, {4, 4, 2}, {4, 2, 4}, {8, 2, 2}, {4, 4, 4}, {8, 4, 1}};
+  std::vector<Patch> patches{{4, 2, 2}, {4, 4, 2}, {4, 2, 4}};
   if (layer.taps() > 9) patches = {{2, 2, 2}, {2, 4, 2}, {2, 4, 4}, {4, 2, 2}};
   if (small) patches = {{2, 1, 1}, {4, 1, 2}};
   if (layer.window.dilations != Shape{1, 1}) patches = {{2, 1, 1}, {4, 1, 1}};
@@ -34,7 +34,7 @@ std::vector<Kernel> depthwise_kernels(const Layer& layer, const Target& target) 
   std::vector<Kernel> kernels;
   for (const Patch& patch : patches) {
     const std::string call =
-        text("depthwise<Layer, {}, {}, {}>(arguments);\n", patch.channels, patch.height, patch.width);
+        text("depthwise<Layer, {}, {}, {}>(arguments, hints);\n", patch.channels, patch.height, patch.width);
     kernels.push_back({text("depthwise {}x{}x{}", patch.height, patch.width, patch.channels),
                        "#include \"depthwise.cuh\"\n" + layer_source(layer) +
                            entry_point(text("__launch_bounds__({})", kThreads), "LayerArguments", call),

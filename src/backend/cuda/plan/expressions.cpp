@@ -1,5 +1,7 @@
 #include "backend/cuda/plan/expressions.h"
 
+#include "backend/cuda/plan/expectation.h"
+
 namespace boxkiln::cuda {
 namespace {
 
@@ -26,21 +28,14 @@ Body elementwise_expression(Site& site) {
 
 const std::map<std::string_view, Body (*)(Site&)>& expressions() {
   static const std::map<std::string_view, Body (*)(Site&)> by_kind{
-      {"Elementwise", elementwise_expression},
-      {"Reshape", reshape_expression},
-      {"Transpose", transpose_expression},
-      {"Slice", slice_expression},
-      {"Concat", concat_expression},
-      {"Pad", pad_expression},
-      {"Expand", repeat_expression},
-      {"Tile", repeat_expression},
-      {"Gather", gather_expression},
-      {"GatherElements", gather_elements_expression},
-      {"Pool", pool_expression},
-      {"Resize", resize_expression},
-      {"GridSample", grid_sample_expression},
-      {"RoiAlign", roi_align_expression},
-      {"Preprocess", preprocess_expression},
+      {"Elementwise", elementwise_expression}, {"Reshape", reshape_expression},
+      {"Transpose", transpose_expression},     {"Slice", slice_expression},
+      {"Concat", concat_expression},           {"Pad", pad_expression},
+      {"Expand", repeat_expression},           {"Tile", repeat_expression},
+      {"Gather", gather_expression},           {"GatherElements", gather_elements_expression},
+      {"Expectation", expectation_expression}, {"Pool", pool_expression},
+      {"Resize", resize_expression},           {"GridSample", grid_sample_expression},
+      {"RoiAlign", roi_align_expression},      {"Preprocess", preprocess_expression},
   };
   return by_kind;
 }

@@ -23,7 +23,7 @@ struct Fate {
 
 bool calculates(const Node& node) {
   return node.as<Elementwise>() != nullptr || node.as<Reduce>() != nullptr || node.as<Softmax>() != nullptr ||
-         node.as<LayerNorm>() != nullptr;
+         node.as<LayerNorm>() != nullptr || node.op->kind() == "Expectation";
 }
 
 void follow(const Graph& graph, const Node& node, std::size_t index, const Fate& result, Fate& fate) {
@@ -38,7 +38,7 @@ void follow(const Graph& graph, const Node& node, std::size_t index, const Fate&
   } else if (node.as<Reduce>() != nullptr && result.only_dense) {
     fate.convolved = true;
   } else if (!dense && node.op->kind() != "Plugin" && node.as<MatMul>() == nullptr &&
-             node.as<Softmax>() == nullptr) {
+             node.as<Softmax>() == nullptr && node.op->kind() != "Expectation") {
     fate.convolved |= result.convolved;
     fate.channels_last |= result.channels_last && same_rank && !rearranges;
     fate.convolved_as_is |= result.convolved_as_is && !calculates(node);

@@ -2,7 +2,6 @@
 
 #include "backend/cuda/plan/layer_kernels.h"
 #include "backend/cuda/plan/source_text.h"
-#include "backend/cuda/plan/steps.h"
 
 namespace boxkiln::cuda {
 namespace {
@@ -76,25 +75,11 @@ double estimate_cycles(const Layer& layer, const Tiling& tiling, const Target& t
   const double step = std::max(area * depth / rate, tiling.stage_bytes() / 48.0);
   const auto steps = static_cast<double>(sum_steps(layer, tiling.split));
   const double busy = steps * step + area / 16;
-  const double latency = 1200 + steps * (60 + 600.0 / tiling.stages) + (tiling.split > 1 ? 900 : 0);
-  const std::int64_t each = ceil_div(blocks_for(layer, tiling), target.multiprocessors);
+  const double latency =
+      1200 + steps * (60 + 600.0 / tiling.stages) + (tiling.split > 1 ? 600 + area / 4 : 0);
+  const std::int64_t each = ceil_div(blocks_for(layer, tiling), target.multiprocessors_for(tiling.split));
   const int resident = std::clamp(target.shared_bytes / tiling.shared_bytes(), 1, 1024 / tiling.threads());
   return static_cast<double>(each) * busy + static_cast<double>(ceil_div(each, resident)) * latency;
-}
-
-std::string wgmma_instruction(int columns) {
-  std::vector<std::string> registers;
-  std::vector<std::string> operands;
-  const int count = columns / 2;
-  for (int i = 0; i < count; ++i) {
-    registers.push_back(text("%{}", i));
-    operands.push_back(text("\"+f\"(sums[{}][{}])", i / 4, i % 4));
-  }
-  return text(
-      "struct Instruction {{\nstatic DEVICE void run(float (&sums)[{}][4], uint64 left, uint64 right) {{\n"
-      "asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{{}}}, %{}, %{}, 1, 1, 1, 0, 0;\"\n"
-      ": {} : \"l\"(left), \"l\"(right));\n}}\n}};\n",
-      columns / 8, columns, join(registers), count, count + 1, join(operands));
 }
 
 Kernel make_kernel(const Layer& layer, const Tiling& tiling, const Target& target) {
@@ -102,8 +87,7 @@ Kernel make_kernel(const Layer& layer, const Tiling& tiling, const Target& targe
   std::string source = "#include \"implicit_gemm.cuh\"\n" + layer_source(layer);
   std::string unit = "wgmma";
   if (tiling.unit == Unit::wgmma) {
-    source +=
-        wgmma_instruction(tiling.columns) + text("using Product = WgmmaProduct<Instruction, {}>;\n", sizes);
+    source += wgmma_source(tiling.columns) + text("using Product = WgmmaProduct<Instruction, {}>;\n", sizes);
   } else if (tiling.unit == Unit::mma) {
     unit = "mma";
     source += text("using Product = MmaProduct<Layer::Data, {}, {}>;\n", sizes, tiling.warp_columns);
@@ -113,12 +97,9 @@ Kernel make_kernel(const Layer& layer, const Tiling& tiling, const Target& targe
   }
   const int sums_each = tiling.rows * tiling.columns / tiling.threads();
   const bool two_fit = 2 * tiling.shared_bytes() <= target.shared_bytes && sums_each <= 64;
-  std::string attributes = text("__launch_bounds__({}, {})", tiling.threads(), two_fit ? 2 : 1);
-  if (tiling.split > 1) attributes += text(" __cluster_dims__({}, 1, 1)", tiling.split);
-  source += entry_point(attributes, "LayerArguments",
-                        text("extern __shared__ __align__(1024) char shared[];\n"
-                             "ImplicitGemm<Layer, Product, {}, {}, {}, {}>(arguments, shared).run();\n",
-                             tiling.rows, tiling.columns, tiling.stages, tiling.split));
+  source += shared_entry_point(tiling.threads(), two_fit ? 2 : 1, tiling.split, "LayerArguments",
+                               text("ImplicitGemm<Layer, Product, {}, {}, {}, {}>", tiling.rows,
+                                    tiling.columns, tiling.stages, tiling.split));
   const std::string split = tiling.split > 1 ? text(" split {}", tiling.split) : "";
   return {text("{} {}x{}{}", unit, tiling.rows, tiling.columns, split), source, blocks_for(layer, tiling),
           tiling.threads(), tiling.shared_bytes()};
@@ -126,7 +107,7 @@ Kernel make_kernel(const Layer& layer, const Tiling& tiling, const Target& targe
 
 }  // namespace
 
-std::vector<Kernel> gemm_kernels(const Layer& layer, const Target& target) {
+std::vector<Kernel> gemm_kernels(const Layer& layer, const Target& target, int wanted) {
   std::vector<std::pair<double, Tiling>> ranked;
   for (Tiling tiling : tile_shapes(layer, target)) {
     for (; tiling.split <= (target.has_hopper_launches() ? 8 : 1); tiling.split *= 2) {
@@ -139,10 +120,8 @@ std::vector<Kernel> gemm_kernels(const Layer& layer, const Target& target) {
     }
   }
   std::ranges::stable_sort(ranked, {}, &std::pair<double, Tiling>::first);
-  const std::int64_t work = layer.pixels() * layer.taps() * layer.inputs * layer.outputs * layer.groups;
-  const std::size_t wanted = work >= kLeastLibraryWork ? 14 : 3;
   std::vector<Kernel> kernels;
-  for (std::size_t rank = 0; rank < std::min(wanted, ranked.size()); ++rank) {
+  for (std::size_t rank = 0; rank < std::min<std::size_t>(wanted, ranked.size()); ++rank) {
     kernels.push_back(make_kernel(layer, ranked[rank].second, target));
   }
   return kernels;

@@ -4,16 +4,33 @@
 namespace boxkiln::cuda {
 namespace {
 
-std::string epilogue_source(const Layer& layer) {
-  const Epilogue& epilogue = layer.epilogue;
-  const auto activate = [](const Activation& activation, const std::string& x) {
+std::string epilogue_value(const Layer& layer, const Epilogue& epilogue, const std::string& lane) {
+  const auto activate = [&](const Activation& activation, const std::string& x) {
+    if (activation.function == Function::silu && layer.output.element == DataType::float16)
+      return text("Functions{{}}.silu_for_half({})", x);
     return activation ? apply(activation.function, {x}, activation.alpha, activation.beta) : x;
   };
-  std::string value = activate(epilogue.first, "biased");
+  std::string value = activate(epilogue.first, "biased" + lane);
   if (epilogue.scale != 1) value += " * " + literal(epilogue.scale);
   if (epilogue.shift != 0) value += " + " + literal(epilogue.shift);
-  if (layer.residual.pitch != 0) value += " + residual";
+  if (layer.residual.pitch != 0) value += " + residual" + lane;
   return activate(epilogue.last, value);
+}
+
+/// Two results as a pair of halves.
+std::string half_epilogue_value(const Layer& layer) {
+  Epilogue epilogue = layer.epilogue;
+  const bool only_first =
+      !epilogue.last && epilogue.scale == 1 && epilogue.shift == 0 && layer.residual.pitch == 0;
+  Activation& outermost = only_first ? epilogue.first : epilogue.last;
+  std::string rounding = "to_halves";
+  if (outermost.function == Function::relu || outermost.function == Function::clip) {
+    rounding = text("Functions{{{}, {}}}.{}_halves", literal(outermost.alpha), literal(outermost.beta),
+                    name_of(outermost.function));
+    outermost = {};
+  }
+  return text("{}({}, {})", rounding, epilogue_value(layer, epilogue, "[0]"),
+              epilogue_value(layer, epilogue, "[1]"));
 }
 
 }  // namespace
@@ -32,9 +49,9 @@ bool Layer::pointwise() const {
          window.input == window.output;
 }
 
-std::string layer_source(const Layer& layer) {
+std::string layer_source(const Layer& layer, std::string_view name) {
   const WindowGeometry& window = layer.window;
-  const std::vector<std::pair<const char*, std::int64_t>> numbers{
+  const std::string numbers = constants_source({
       {"Batch", layer.batch},
       {"Groups", layer.groups},
       {"Inputs", layer.inputs},
@@ -55,16 +72,42 @@ std::string layer_source(const Layer& layer) {
       {"DataPitch", layer.data.pitch},
       {"ResidualPitch", layer.residual.pitch},
       {"OutputPitch", layer.output.pitch},
+      {"Transposed", layer.transposed},
+      {"Padded", layer.padded()},
+      {"Pointwise", layer.pointwise()},
+  });
+  return text(
+      "#include \"functions.cuh\"\nstruct {} {{\n{}using Data = {};\nusing Residual = {};\nusing Output = "
+      "{};\n"
+      "static DEVICE float epilogue(float biased, float residual) {{ return {}; }}\n"
+      "static DEVICE unsigned half_epilogue(Pack<float, 2> biased, Pack<float, 2> residual) {{ return {}; "
+      "}}\n}};\n",
+      name, numbers, stored_type(layer.data.element), stored_type(layer.residual.element),
+      stored_type(layer.output.element), epilogue_value(layer, layer.epilogue, ""),
+      half_epilogue_value(layer));
+}
+
+std::string wgmma_source(std::int64_t columns) {
+  std::vector<std::string> registers;
+  std::vector<std::string> operands;
+  const std::int64_t count = columns / 2;
+  for (int i = 0; i < count; ++i) {
+    registers.push_back(text("%{}", i));
+    operands.push_back(text("\"+f\"(sums[{}][{}])", i / 4, i % 4));
+  }
+  return text(
+      "struct Instruction {{\nstatic DEVICE void run(float (&sums)[{}][4], uint64 left, uint64 right) {{\n"
+      "asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{{}}}, %{}, %{}, 1, 1, 1, 0, 0;\"\n"
+      ": {} : \"l\"(left), \"l\"(right));\n}}\n}};\n",
+      columns / 8, columns, join(registers), count, count + 1, join(operands));
+}
+
+Shape window_bounds(const WindowGeometry& window) {
+  const auto last = [&](int axis) {
+    return (window.output[axis] - 1) * window.strides[axis] - window.pads_begin[axis] -
+           (window.input[axis] - 1);
   };
-  std::string source = "#include \"functions.cuh\"\nstruct Layer {\n";
-  for (const auto& [name, value] : numbers) source += text("static constexpr int k{} = {};\n", name, value);
-  return source + text(
-                      "static constexpr bool kTransposed = {}, kPadded = {};\n"
-                      "using Data = {};\nusing Residual = {};\nusing Output = {};\n"
-                      "static DEVICE float epilogue(float biased, float residual) {{ return {}; }}\n}};\n",
-                      layer.transposed, layer.padded(), stored_type(layer.data.element),
-                      stored_type(layer.residual.element), stored_type(layer.output.element),
-                      epilogue_source(layer));
+  return {-window.pads_begin[1], -window.pads_begin[0], last(1), last(0)};
 }
 
 }  // namespace boxkiln::cuda

@@ -3,6 +3,7 @@
 #include "backend/cuda/plan/layer_kernels.h"
 #include "backend/cuda/plan/steps.h"
 #include "backend/cuda/plan/weights.h"
+#include "backend/describe.h"
 #include "base/convert.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matmul.h"
@@ -57,12 +58,25 @@ Tensor pad_bias(const Tensor* bias, const Layer& layer) {
   return padded;
 }
 
-std::string op_name(const Node& node, const Layer& layer) {
-  std::string name(node.op->kind());
-  if (layer.epilogue.first) name += text("+{}", name_of(layer.epilogue.first.function));
-  if (layer.residual.pitch != 0) name += "+residual";
-  if (layer.epilogue.last) name += text("+{}", name_of(layer.epilogue.last.function));
-  return name;
+std::vector<Kernel> kernels_for(const Layer& layer, const Target& target) {
+  if (layer.depthwise) return depthwise_kernels(layer, target);
+  const bool large =
+      layer.pixels() * layer.taps() * layer.inputs * layer.outputs * layer.groups >= kLeastLibraryWork;
+  // The copy engine takes longer to start, which a small product of one tap never wins back.
+  std::vector<Kernel> pipelined = pipelined_kernels(layer, target, large ? 6 : layer.taps() > 1 ? 2 : 0);
+  const int wanted = pipelined.empty() ? (large ? 14 : 3) : layer.taps() > 1 ? 2 : 3;
+  std::vector<Kernel> kernels = gemm_kernels(layer, target, wanted);
+  std::ranges::move(pipelined, std::back_inserter(kernels));
+  return kernels;
+}
+
+std::int64_t least_bytes(const Layer& layer, const Channels& channels, const Tensor& weights) {
+  const std::int64_t read =
+      std::min(layer.batch * element_count(layer.window.input), layer.pixels() * layer.taps());
+  const std::int64_t result_bytes =
+      size_of(layer.output.element) + (layer.residual.pitch != 0 ? size_of(layer.residual.element) : 0);
+  return read * channels.groups * channels.inputs * size_of(layer.data.element) + weights.bytes().size() +
+         layer.pixels() * layer.real_outputs * result_bytes;
 }
 
 /// The libraries apply one activation, after the residual, and keep one element type throughout.
@@ -127,11 +141,15 @@ Step layer_step(Planner& planner, const Node& node) {
     step.arguments.push_back({place.buffer, place.offset * size_of(place.element)});
   }
   step.arguments[kOutput].written = true;
-  step.kernels = (layer.depthwise ? depthwise_kernels : gemm_kernels)(layer, planner.target());
+  step.kernels = kernels_for(layer, planner.target());
+  step.layer = layer;
   const char* stored = data.element == DataType::float16 ? "fp16 storage" : "fp32";
-  step.info = {node.name, op_name(node, layer), "",
+  step.info = {node.name,
+               boxkiln::describe(node),
+               "",
                layer.depthwise ? stored : std::string(name_of(layer.math)),
-               layer.pixels() * layer.taps() * channels.inputs * layer.real_outputs};
+               layer.pixels() * layer.taps() * channels.inputs * layer.real_outputs,
+               least_bytes(layer, channels, weights)};
   if (step.info.multiply_adds >= kLeastLibraryWork) offer_to_libraries(layer, step);
   return step;
 }

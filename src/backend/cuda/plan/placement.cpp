@@ -104,12 +104,12 @@ int Placement::inner_axis(ValueId value) {
     }
     return rank - 1;
   }
+  ValueId largest = kNoValue;
   for (const ValueId input : node.inputs) {
-    const bool carries_data =
-        input != kNoValue && graph_.constant(input) == nullptr && graph_.type(input).size() > 0;
-    if (carries_data && graph_.type(input).rank() == rank) return inner_axis(input);
+    if (input == kNoValue || graph_.constant(input) != nullptr || graph_.type(input).rank() != rank) continue;
+    if (graph_.type(input).size() > (largest == kNoValue ? 0 : graph_.type(largest).size())) largest = input;
   }
-  return rank - 1;
+  return largest == kNoValue ? rank - 1 : inner_axis(largest);
 }
 
 Place Placement::set_home(ValueId value, const Place& place) {

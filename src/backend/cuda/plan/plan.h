@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "backend/backend.h"
 #include "backend/cuda/plan/place.h"
 #include "graph/ops/epilogue.h"
@@ -13,6 +15,12 @@ struct Target {
   int multiprocessors = 132;
   int shared_bytes = 227 * 1024;  ///< The most that one block may have.
 
+  /// The most for each of so many blocks on one multiprocessor. The driver keeps 1 KiB for every block.
+  int shared_bytes_each(int blocks) const { return (shared_bytes + 1024) / blocks - 1024; }
+  /// Those that clusters of this size can fill. They come in groups of 16 or 18, which no cluster may span.
+  int multiprocessors_for(int cluster_blocks) const {
+    return cluster_blocks <= 2 ? multiprocessors : std::max(multiprocessors * 10 / 11, 1);
+  }
   /// Clusters, and kernels that start before their predecessor ends.
   bool has_hopper_launches() const { return architecture >= 90; }
   bool has_wgmma() const { return architecture == 90; }
@@ -43,13 +51,26 @@ struct Argument {
   bool operator==(const Argument&) const = default;
 };
 
-/// CUDA source with one entry point, `step`, that takes the step's pointers as one struct.
+/// One of a step's arguments as an FP16 tensor for Hopper's copy engine. It has four axes, innermost first.
+struct TensorMap {
+  int argument = 0;
+  Shape extents;
+  std::int64_t pitch = 0;  ///< Of the second axis; the others are dense.
+  Shape box;               ///< What one copy covers. The length of its rows chooses the swizzle.
+  Shape steps{1, 1, 1, 1};
+  /// If present, a copy takes one tap of `box[1]` windows. These are the x and y of the first window's
+  /// corner, then those of the last one's, counted from the tensor's last pixel.
+  Shape window_bounds;
+};
+
+/// CUDA source with one entry point, `step`, that takes its maps and then the step's pointers as one struct.
 struct Kernel {
   std::string name;
   std::string source;
   std::int64_t blocks = 1;
   int threads = 256;
   int shared_bytes = 0;
+  std::vector<TensorMap> maps;
 };
 
 enum LayerArgument { kData, kWeights, kBias, kResidual, kOutput, kLibraryBias };
@@ -105,6 +126,7 @@ struct Step {
   std::vector<Argument> arguments;
   /// Our tactics for it, the likeliest first.
   std::vector<Kernel> kernels;
+  std::optional<Layer> layer;
   /// Present where cuDNN or cuBLASLt may compete.
   std::optional<Layer> convolution;
   std::optional<MatrixProduct> product;
@@ -112,9 +134,16 @@ struct Step {
   std::shared_ptr<const PluginLaunch> plugin;
 };
 
+/// One step that does the work of several. Timing decides between them.
+struct Fusion {
+  std::vector<int> parts;  ///< In order. Only the last one's result is needed afterwards.
+  Step step;
+};
+
 struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  std::vector<Fusion> fusions;
   std::vector<Place> inputs;
   std::vector<Place> outputs;
   /// A mapped int32 in which a kernel leaves 1 + its index into `faults`.

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "backend/cuda/plan/expectation.h"
 #include "backend/cuda/plan/expressions.h"
+#include "backend/cuda/plan/fusions.h"
 #include "backend/cuda/plan/plugin_step.h"
+#include "backend/cuda/plan/pool_pyramid.h"
+#include "backend/cuda/plan/siblings.h"
 #include "backend/cuda/plan/stems.h"
 #include "backend/cuda/plan/steps.h"
 #include "base/fail.h"
@@ -75,9 +79,10 @@ bool supports(const Graph& graph, const Node& node) {
 }
 
 Plan make_plan(const Graph& graph, const Target& target, Precision precision) {
-  const Graph rewritten = fold_stem_strides(graph);
+  const Graph rewritten = fold_stem_strides(merge_sibling_layers(fuse_expectations(graph), precision));
   Plan plan;
   Planner(rewritten, target, precision, plan).run();
+  plan.fusions = find_fusions(plan, target);
   return plan;
 }
 
@@ -93,7 +98,11 @@ void Planner::plan_node(const Node& node) {
     for (const ValueId output : node.outputs) placement_.make_home(output, false);
     return;
   }
-  if (placement_.joins_in_place(node)) {
+  // A pyramid makes the results of later pools too.
+  if (node.as<Pool>() != nullptr && placement_.home(node.outputs[0])) return;
+  if (std::optional<Step> pyramid = pool_pyramid_step(*this, node)) {
+    add(std::move(*pyramid));
+  } else if (placement_.joins_in_place(node)) {
     join_in_place(node);
   } else if (is_expression(node)) {
     plan_expression(node);
@@ -121,7 +130,8 @@ void Planner::plan_expression(const Node& node) {
   const auto readers = std::ranges::count_if(placement_.uses().consumers[value], [&](int reader) {
     return graph().nodes[reader].as<Slice>() == nullptr;
   });
-  if (node.as<Pool>() != nullptr || cost(value) > (readers > 1 ? kMostCostToShare : kMostCost))
+  if (node.as<Pool>() != nullptr || node.as<Expectation>() != nullptr ||
+      cost(value) > (readers > 1 ? kMostCostToShare : kMostCost))
     write_out(value);
 }
 

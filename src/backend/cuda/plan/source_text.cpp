@@ -48,8 +48,26 @@ std::string apply(Function function, const std::vector<std::string>& operands, f
 }
 
 std::string entry_point(std::string_view attributes, std::string_view argument_type, std::string_view body) {
-  return text("extern \"C\" __global__ void {} step(const __grid_constant__ {} arguments) {{\n{}}}\n",
-              attributes, argument_type, body);
+  return text(
+      "extern \"C\" __global__ void {} step(const __grid_constant__ {} arguments, const __grid_constant__ "
+      "CacheHints hints) {{\nhints.prefetch();\n{}}}\n",
+      attributes, argument_type, body);
+}
+
+std::string shared_entry_point(int threads, int resident_blocks, int cluster_blocks,
+                               std::string_view argument_type, std::string_view worker) {
+  std::string attributes = text("__launch_bounds__({}, {})", threads, resident_blocks);
+  if (cluster_blocks > 1) attributes += text(" __cluster_dims__({}, 1, 1)", cluster_blocks);
+  return entry_point(
+      attributes, argument_type,
+      text("extern __shared__ __align__(1024) char shared[];\n{}(arguments, hints, shared).run();\n",
+           worker));
+}
+
+std::string constants_source(std::initializer_list<std::pair<const char*, std::int64_t>> constants) {
+  std::string source;
+  for (const auto& [name, value] : constants) source += text("static constexpr int k{} = {};\n", name, value);
+  return source;
 }
 
 }  // namespace boxkiln::cuda

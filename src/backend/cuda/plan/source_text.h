@@ -29,7 +29,12 @@ std::string offset_of(const Index& index, const Shape& shape, const Shape& strid
 void unravel(const std::string& position, const Shape& shape, const std::vector<int>& axes, Index& index);
 /// A call of one of functions.cuh.
 std::string apply(Function function, const std::vector<std::string>& operands, float alpha, float beta);
-/// A whole kernel, with `arguments` as its parameter of type `argument_type`.
+/// A whole kernel, with `arguments` as its parameter of type `argument_type`, and `hints`.
 std::string entry_point(std::string_view attributes, std::string_view argument_type, std::string_view body);
+/// A whole kernel that makes and runs a `worker` of its arguments and its dynamic shared memory.
+std::string shared_entry_point(int threads, int resident_blocks, int cluster_blocks,
+                               std::string_view argument_type, std::string_view worker);
+/// A struct's members: `kName` for each name.
+std::string constants_source(std::initializer_list<std::pair<const char*, std::int64_t>> constants);
 
 }  // namespace boxkiln::cuda

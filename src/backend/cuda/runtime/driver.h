@@ -49,6 +49,8 @@ struct Driver {
   BOXKILN_API(cuModuleGetFunction);
   BOXKILN_API(cuFuncSetAttribute);
   BOXKILN_API(cuLaunchKernelEx);
+  BOXKILN_API(cuTensorMapEncodeTiled);
+  BOXKILN_API(cuTensorMapEncodeIm2col);
 };
 
 /// Throws if there is no driver for CUDA 13.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "backend/cuda/runtime/hints.h"
 #include "backend/cuda/runtime/runner.h"
+#include "backend/cuda/runtime/trials.h"
 #include "backend/cuda/runtime/tuner.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -23,6 +25,7 @@ CudaProgram::CudaProgram(const Device& device, Plan plan, const CompileOptions& 
   }
   schedule_ = make_schedule(plan_, workspace_bytes, options.workspace_bytes);
   upload_constants();
+  hints_ = make_hints(plan_, schedule_, tactics_, address_of(constants_));
   runs_branches_ = schedule_.has_branches() && prefers_branches(options.tune, store);
   for (Step& step : plan_.steps) step.kernels.clear();
 }
@@ -49,6 +52,7 @@ bool CudaProgram::prefers_branches(bool tune, PlanStore& store) const {
   const std::string key = "order/" + hash_of(description);
   if (const std::optional<std::string> stored = store.find(key)) return *stored == "branches";
   if (!tune) return false;
+  const TimingLock lock;
   const auto time = [&](bool branches) {
     return std::ranges::min(CudaRunner(*this, nullptr, branches).time(8));
   };

@@ -19,6 +19,7 @@ class CudaProgram final : public Program {
   const Plan& plan() const { return plan_; }
   const Schedule& schedule() const { return schedule_; }
   const Tactic& tactic(int step) const { return *tactics_[step]; }
+  const CacheHints& hints(int step) const { return hints_[step]; }
   const Memory& constants() const { return constants_; }
 
  private:
@@ -30,6 +31,7 @@ class CudaProgram final : public Program {
   std::vector<TacticPointer> tactics_;
   Schedule schedule_;
   Memory constants_;
+  std::vector<CacheHints> hints_;
   bool runs_branches_ = false;
 };
 

@@ -38,7 +38,9 @@ std::byte* CudaRunner::start_of(int buffer) const {
 }
 
 Bindings CudaRunner::bindings_of(int step) const {
-  Bindings bindings{{}, address_of(memory_of(Space::arena)) + program_.schedule().workspace_offsets[step]};
+  Bindings bindings{{},
+                    address_of(memory_of(Space::arena)) + program_.schedule().workspace_offsets[step],
+                    program_.hints(step)};
   for (const Argument& argument : program_.plan().steps[step].arguments) {
     bindings.pointers.push_back(reinterpret_cast<CUdeviceptr>(start_of(argument.buffer) + argument.offset));
   }

@@ -4,10 +4,20 @@
 
 namespace boxkiln::cuda {
 
+/// How one of our kernels can make better use of the L2 cache. They change no result.
+struct CacheHints {
+  /// The next step's constants, to be fetched while this one runs.
+  CUdeviceptr upcoming = 0;
+  std::uint32_t upcoming_bytes = 0;
+  /// Start at the end of the input, if that is what was written last.
+  std::uint32_t backwards = 0;
+};
+
 /// The memory that one step works on.
 struct Bindings {
   std::vector<CUdeviceptr> pointers;
   CUdeviceptr workspace = 0;
+  CacheHints hints;
 };
 
 /// One way to run a step, ready to launch. Immutable, so runners share it.
@@ -31,7 +41,15 @@ TacticPointer kernel_tactic(const Device& device, const Kernel& kernel, std::str
 
 TacticPointer plugin_tactic(const PluginLaunch& launch);
 
+struct ChainLink {
+  TacticPointer tactic;
+  int first_argument = 0;  ///< Where its arguments start among the chain's.
+};
+/// Several steps as one, to time them against their fusion.
+TacticPointer chain_tactic(std::vector<ChainLink> links);
+
 /// Milliseconds for one launch among several in a CUDA graph, which is how a step really runs.
-double time_tactic(const Stream& stream, const Tactic& tactic, const Bindings& bindings, int repeats);
+double time_tactic(const Stream& stream, const Tactic& tactic, const Bindings& bindings, int repeats,
+                   int launches = 10);
 
 }  // namespace boxkiln::cuda

@@ -1,5 +1,7 @@
 #include "backend/cuda/runtime/trials.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -15,6 +17,8 @@ namespace {
 constexpr float kMostDisagreement = 0.01F;
 /// Tactics this close to the best get a second timing, in case the clock was still rising.
 constexpr double kCloseEnough = 1.25;
+/// A step this heavy hides the gaps between launches, so that few need be timed.
+constexpr std::int64_t kHeavyBytes = 50'000'000;
 constexpr std::size_t kExtremesBytes = 2 * sizeof(float);
 
 }  // namespace
@@ -27,6 +31,14 @@ void trace_tuning(const std::string& step, const std::string& tactic, const std:
 Kernel trial_kernel(const std::string& function) {
   return {function,
           "#include \"tuning.cuh\"\n" + entry_point("", "TuningArguments", function + "(arguments);"), 1024};
+}
+
+TimingLock::TimingLock() {
+  const char* path = std::getenv("BOXKILN_TIMING_LOCK");
+  if (path == nullptr || *path == '\0') return;
+  file_.reset(std::fopen(path, "ae"));
+  if (!file_ || flock(fileno(file_.get()), LOCK_EX) != 0)
+    fail_system("BOXKILN_TIMING_LOCK: cannot lock {}", path);
 }
 
 Trials::Trials(const Device& device)
@@ -52,8 +64,8 @@ float Trials::disagreement(const Buffer& buffer, const Memory& expected, const M
   return extremes[1] / std::max(extremes[0], 1.0F);
 }
 
-TacticPointer Trials::fastest(const Plan& plan, const Step& step,
-                              const std::vector<TacticPointer>& tactics) const {
+std::vector<Timing> Trials::time(const Plan& plan, const Step& step,
+                                 const std::vector<TacticPointer>& tactics, bool is_fusion) const {
   std::map<int, Memory> memory;
   Bindings bindings;
   for (const Argument& argument : step.arguments) {
@@ -75,7 +87,8 @@ TacticPointer Trials::fastest(const Plan& plan, const Step& step,
   const Buffer& output = plan.buffers[written];
   const Memory expected = allocate_on_device(device_, output.bytes);
 
-  std::vector<std::pair<double, TacticPointer>> timed;
+  const int launches = step.info.bytes > kHeavyBytes ? 3 : 10;
+  std::vector<Timing> timed;
   for (const TacticPointer& tactic : tactics) {
     try {
       launch(*fill_, output, memory[written]);
@@ -84,22 +97,23 @@ TacticPointer Trials::fastest(const Plan& plan, const Step& step,
       const float share = disagreement(output, expected, memory[written]);
       if (!(share <= kMostDisagreement))
         fail_system("it differs from {} by {:.3g}", tactics[0]->name(), share);
-      timed.emplace_back(time_tactic(stream_, *tactic, bindings, 2), tactic);
+      timed.push_back({time_tactic(stream_, *tactic, bindings, 2, launches), tactic});
     } catch (const Error& error) {
-      if (!tactic->uses_library()) fail_system("kernel {}: {}", tactic->name(), error.what());
+      if (tactic == tactics[0] || (!tactic->uses_library() && !is_fusion))
+        fail_system("kernel {}: {}", tactic->name(), error.what());
       trace_tuning(step.info.name, tactic->name(), error.what());
       // Throws if the failure took the context with it.
       stream_.wait();
     }
   }
-  const double best = std::ranges::min(timed).first;
+  const double best = std::ranges::min(timed, {}, &Timing::milliseconds).milliseconds;
   for (auto& [milliseconds, tactic] : timed) {
     if (milliseconds <= best * kCloseEnough || tactic == tactics[0]) {
-      milliseconds = time_tactic(stream_, *tactic, bindings, 3);
+      milliseconds = time_tactic(stream_, *tactic, bindings, 3, launches);
     }
     trace_tuning(step.info.name, tactic->name(), text("{:.2f} us", milliseconds * 1000));
   }
-  return std::ranges::min(timed).second;
+  return timed;
 }
 
 }  // namespace boxkiln::cuda

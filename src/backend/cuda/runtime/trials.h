@@ -1,16 +1,35 @@
 #pragma once
 
+#include <cstdio>
+
 #include "backend/cuda/runtime/tactic.h"
 
 namespace boxkiln::cuda {
+
+/// Holds the file that $BOXKILN_TIMING_LOCK names, if any, so that builds which share a GPU time it in turn.
+class TimingLock {
+ public:
+  TimingLock();
+
+ private:
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
+};
+
+struct Timing {
+  double milliseconds = 0;
+  TacticPointer tactic;
+};
 
 /// Runs a step's tactics on noise, checks each against the first, and times them.
 class Trials {
  public:
   explicit Trials(const Device& device);
 
-  /// A library's tactic that fails or disagrees is passed over; one of ours that does is an error.
-  TacticPointer fastest(const Plan& plan, const Step& step, const std::vector<TacticPointer>& tactics) const;
+  /// The times of those that pass, in order. A library's tactic that fails or disagrees is passed over, and
+  /// so is a fusion, which noise may overflow in other ways than its parts. Any other of ours that does is an
+  /// error.
+  std::vector<Timing> time(const Plan& plan, const Step& step, const std::vector<TacticPointer>& tactics,
+                           bool is_fusion) const;
 
  private:
   /// What tuning.cuh's kernels take.
@@ -20,6 +39,7 @@ class Trials {
   float disagreement(const Buffer& buffer, const Memory& expected, const Memory& actual) const;
 
   const Device& device_;
+  TimingLock lock_;
   Stream stream_;
   TacticPointer fill_;
   TacticPointer compare_;

@@ -1,12 +1,12 @@
 #include "backend/cuda/runtime/tuner.h"
 
 #include <algorithm>
-#include <atomic>
+#include <charconv>
 #include <map>
-#include <thread>
 
 #include "backend/cuda/libraries/libraries.h"
-#include "backend/cuda/runtime/compiler_process.h"
+#include "backend/cuda/plan/fusions.h"
+#include "backend/cuda/runtime/tactic_jobs.h"
 #include "backend/cuda/runtime/trials.h"
 #include "base/fail.h"
 #include "base/files.h"
@@ -14,24 +14,8 @@
 namespace boxkiln::cuda {
 namespace {
 
-/// The steps that do the same work, and the tactics left in the running for them.
-struct Contest {
-  const Step* step = nullptr;
-  std::string key;
-  std::vector<TacticPointer> tactics;
-};
-
-/// Fewer kernels than this for each helper process are not worth its start.
-constexpr int kLeastKernelsEach = 3;
-
-/// Makes one of our kernels, or else a library's tactic.
-struct Job {
-  Contest* contest;
-  const Kernel* kernel;
-  TacticMaker make;
-  TacticPointer made;
-  std::exception_ptr failure;
-};
+/// The tactics left in the running for the steps that do the same work.
+using Contest = std::vector<TacticPointer>;
 
 std::string cubin_key(const Kernel& kernel) {
   return "cubin/" + hash_of(kernel.source);
@@ -39,146 +23,164 @@ std::string cubin_key(const Kernel& kernel) {
 
 class Tuner {
  public:
-  Tuner(const Device& device, const Plan& plan, const CompileOptions& options, PlanStore& store)
+  Tuner(const Device& device, Plan& plan, const CompileOptions& options, PlanStore& store)
       : device_(device), plan_(plan), options_(options), store_(store) {}
 
   std::vector<TacticPointer> run() {
-    std::vector<Contest*> of_step;
-    for (const Step& step : plan_.steps) {
-      const std::string key =
-          text("tactic/{}/{}/{}/{}", hash_of(step.kernels[0].source), name_of(options_.precision),
-               options_.workspace_bytes, uses_libraries() ? "all" : "own");
-      const auto [entry, is_new] = contests_.try_emplace(key, Contest{&step, key});
-      if (is_new) enter(entry->second);
-      of_step.push_back(&entry->second);
-    }
+    apply_fusions(plan_, fusion_gains());
+    for (const Step& step : plan_.steps) enter(step);
     make_tactics();
-    int done = 0;
-    for (auto& [key, contest] : contests_) {
-      Contest& current = contest;
-      with_subject(text("node '{}'", contest.step->info.name), [&] { decide(current); });
-      ++done;
-      if (trials_) report("Timing tactics", done, contests_.size());
-    }
+    decide_steps();
     std::vector<TacticPointer> chosen;
-    for (const Contest* contest : of_step) chosen.push_back(contest->tactics[0]);
+    for (const Step& step : plan_.steps) {
+      chosen.push_back(contest_of(step)[0]);
+      const auto kernel = std::ranges::find(step.kernels, chosen.back()->name(), &Kernel::name);
+      if (kernel != step.kernels.end() && !store_.find(cubin_key(*kernel)))
+        store_.put(cubin_key(*kernel), chosen.back()->save());
+    }
     return chosen;
   }
 
  private:
   bool uses_libraries() const { return options_.tactics == Tactics::all; }
 
-  void report(std::string_view stage, int done, int total) const {
-    if (options_.progress) options_.progress(stage, done, total);
+  std::string key_of(const Step& step) const {
+    return text("tactic/{}/{}/{}/{}", hash_of(step.kernels[0].source), name_of(options_.precision),
+                options_.workspace_bytes, uses_libraries() ? "all" : "own");
+  }
+  std::string gain_key(const Fusion& fusion) const { return "gain/" + key_of(fusion.step); }
+  Contest& contest_of(const Step& step) { return contests_[key_of(step)]; }
+
+  void report(std::string_view stage, std::size_t done, std::size_t total) const {
+    if (trials_ && options_.progress)
+      options_.progress(stage, static_cast<int>(done), static_cast<int>(total));
   }
 
-  void enter(Contest& contest, const Kernel& kernel) {
+  /// Nanoseconds that each fusion saves. One that was never timed saves none.
+  std::vector<double> fusion_gains() {
+    std::vector<const Fusion*> untimed;
+    for (const Fusion& fusion : plan_.fusions) {
+      if (options_.tune && !store_.find(gain_key(fusion))) untimed.push_back(&fusion);
+    }
+    if (!untimed.empty()) {
+      for (const Step& step : plan_.steps) enter(step);
+      for (const Fusion* fusion : untimed) enter(fusion->step);
+      make_tactics();
+      decide_steps();
+    }
+    for (std::size_t done = 0; done < untimed.size(); ++done) {
+      const Fusion& fusion = *untimed[done];
+      if (!store_.find(gain_key(fusion)))
+        with_subject(text("node '{}'", fusion.step.info.name), [&] { decide(fusion); });
+      report("Timing fusions", done + 1, untimed.size());
+    }
+    std::vector<double> gains(plan_.fusions.size());
+    for (std::size_t index = 0; index < gains.size(); ++index) {
+      const std::string stored = store_.find(gain_key(plan_.fusions[index])).value_or("");
+      std::from_chars(stored.data(), stored.data() + stored.size(), gains[index]);
+    }
+    return gains;
+  }
+
+  void enter(const Step& step, const Kernel& kernel) {
     if (std::optional<std::string> cubin = store_.find(cubin_key(kernel))) {
-      contest.tactics.push_back(kernel_tactic(device_, kernel, std::move(*cubin)));
+      contest_of(step).push_back(kernel_tactic(device_, kernel, std::move(*cubin)));
     } else {
-      jobs_.push_back({&contest, &kernel});
+      jobs_.push_back({&step, &kernel});
     }
   }
 
   /// A stored choice is the tactic's name, and after a newline whatever a library needs to restore it.
-  bool enter_stored(Contest& contest, const std::string& choice) {
+  bool enter_stored(const Step& step, const std::string& choice) {
     const std::size_t end = std::min(choice.find('\n'), choice.size());
-    const std::vector<Kernel>& kernels = contest.step->kernels;
-    const auto kernel = std::ranges::find(kernels, choice.substr(0, end), &Kernel::name);
-    if (kernel != kernels.end()) {
-      enter(contest, *kernel);
+    const auto kernel = std::ranges::find(step.kernels, choice.substr(0, end), &Kernel::name);
+    if (kernel != step.kernels.end()) {
+      enter(step, *kernel);
       return true;
     }
     if (end == choice.size()) return false;
     TacticPointer restored =
-        restore_library_tactic(device_, *contest.step, choice.substr(0, end), choice.substr(end + 1));
-    if (restored) contest.tactics.push_back(restored);
+        restore_library_tactic(device_, step, choice.substr(0, end), choice.substr(end + 1));
+    if (restored) contest_of(step).push_back(restored);
     return restored != nullptr;
   }
 
-  void enter(Contest& contest) {
-    const Step& step = *contest.step;
-    if (step.plugin) return contest.tactics.push_back(plugin_tactic(*step.plugin));
+  void enter(const Step& step) {
+    if (!contests_.try_emplace(key_of(step)).second) return;
+    if (step.plugin) return contest_of(step).push_back(plugin_tactic(*step.plugin));
     const bool has_rivals =
         step.kernels.size() > 1 || (uses_libraries() && (step.convolution || step.product));
     if (has_rivals) {
-      const std::optional<std::string> choice = store_.find(contest.key);
-      if (choice && enter_stored(contest, *choice)) return;
+      const std::optional<std::string> choice = store_.find(key_of(step));
+      if (choice && enter_stored(step, *choice)) return;
     }
-    if (!has_rivals || !options_.tune) return enter(contest, step.kernels[0]);
-    for (const Kernel& kernel : step.kernels) enter(contest, kernel);
+    if (!has_rivals || !options_.tune) return enter(step, step.kernels[0]);
+    for (const Kernel& kernel : step.kernels) enter(step, kernel);
     if (!uses_libraries()) return;
     for (TacticMaker& make : library_tactics(device_, step, options_.workspace_bytes)) {
-      jobs_.push_back({&contest, nullptr, std::move(make)});
+      jobs_.push_back({&step, nullptr, std::move(make)});
     }
   }
 
-  void run_job(Job& job, CompilerProcess* helper) const {
-    try {
-      const DeviceScope scope(device_);
-      job.made = with_subject(text("node '{}'", job.contest->step->info.name), [&] {
-        if (job.kernel == nullptr) return job.make();
-        return kernel_tactic(device_, *job.kernel,
-                             helper != nullptr ? helper->compile(job.kernel->source, device_.target) : "");
-      });
-    } catch (...) {
-      job.failure = std::current_exception();
-    }
-  }
-
-  /// Compiling takes most of a build, so it uses every core. Only the calling thread reports progress.
   void make_tactics() {
-    std::atomic<int> next = 0;
-    const int total = static_cast<int>(jobs_.size());
-    const auto work = [&](bool is_caller) {
-      CompilerProcess helper;
-      for (int index = next++; index < total; index = next++) {
-        if (is_caller) report("Compiling kernels", index, total);
-        run_job(jobs_[index], is_caller ? nullptr : &helper);
-      }
-    };
-    {
-      const int cores =
-          options_.threads > 0 ? options_.threads : static_cast<int>(std::thread::hardware_concurrency());
-      std::vector<std::jthread> workers;
-      for (int worker = 1; worker < std::min({cores, total / kLeastKernelsEach, 32}); ++worker)
-        workers.emplace_back(work, false);
-      work(true);
+    const std::vector<TacticPointer> made = run_jobs(device_, jobs_, options_);
+    for (std::size_t index = 0; index < made.size(); ++index) {
+      if (made[index]) contest_of(*jobs_[index].step).push_back(made[index]);
     }
-    if (total > 0) report("Compiling kernels", total, total);
-    for (Job& job : jobs_) {
-      if (job.failure) std::rethrow_exception(job.failure);
-      if (job.made) job.contest->tactics.push_back(std::move(job.made));
+    jobs_.clear();
+  }
+
+  const Trials& trials() { return trials_ ? *trials_ : trials_.emplace(device_); }
+
+  void crown(const Step& step, const TacticPointer& winner) {
+    contest_of(step) = {winner};
+    store_.put(key_of(step), winner->name() + (winner->uses_library() ? "\n" + winner->save() : ""));
+  }
+
+  void decide_steps() {
+    for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
+      const Step& step = plan_.steps[index];
+      if (contest_of(step).size() > 1) {
+        const std::vector<Timing> timed = with_subject(text("node '{}'", step.info.name), [&] {
+          return trials().time(plan_, step, contest_of(step), false);
+        });
+        crown(step, std::ranges::min(timed, {}, &Timing::milliseconds).tactic);
+      }
+      report("Timing tactics", index + 1, plan_.steps.size());
     }
   }
 
-  void decide(Contest& contest) {
-    const Step& step = *contest.step;
-    if (contest.tactics.size() > 1) {
-      if (!trials_) trials_.emplace(device_);
-      contest.tactics = {trials_->fastest(plan_, step, contest.tactics)};
-      const Tactic& winner = *contest.tactics[0];
-      store_.put(contest.key, winner.name() + (winner.uses_library() ? "\n" + winner.save() : ""));
+  /// The fusion's kernels are checked and timed against its parts' winners, run one after the other.
+  void decide(const Fusion& fusion) {
+    Step both{fusion.step.info, fusion.step.arguments};
+    std::vector<ChainLink> links;
+    for (const int part : fusion.parts) {
+      const Step& step = plan_.steps[part];
+      links.push_back({contest_of(step)[0], static_cast<int>(both.arguments.size())});
+      both.arguments.insert(both.arguments.end(), step.arguments.begin(), step.arguments.end());
     }
-    const auto kernel = std::ranges::find(step.kernels, contest.tactics[0]->name(), &Kernel::name);
-    if (kernel != step.kernels.end() && !store_.find(cubin_key(*kernel))) {
-      store_.put(cubin_key(*kernel), contest.tactics[0]->save());
-    }
+    Contest rivals = contest_of(fusion.step);
+    rivals.insert(rivals.begin(), chain_tactic(std::move(links)));
+    const std::vector<Timing> timed = trials().time(plan_, both, rivals, true);
+    const auto best = std::ranges::min_element(timed.begin() + 1, timed.end(), {}, &Timing::milliseconds);
+    if (best != timed.end()) crown(fusion.step, best->tactic);
+    const double gain = best != timed.end() ? timed[0].milliseconds - best->milliseconds : 0;
+    store_.put(gain_key(fusion), text("{:.0f}", gain * 1e6));
   }
 
   const Device& device_;
-  const Plan& plan_;
+  Plan& plan_;
   const CompileOptions& options_;
   PlanStore& store_;
   std::map<std::string, Contest> contests_;
-  std::vector<Job> jobs_;
+  std::vector<TacticJob> jobs_;
   std::optional<Trials> trials_;
 };
 
 }  // namespace
 
-std::vector<TacticPointer> choose_tactics(const Device& device, const Plan& plan,
-                                          const CompileOptions& options, PlanStore& store) {
+std::vector<TacticPointer> choose_tactics(const Device& device, Plan& plan, const CompileOptions& options,
+                                          PlanStore& store) {
   return Tuner(device, plan, options, store).run();
 }
 

@@ -4,9 +4,10 @@
 
 namespace boxkiln::cuda {
 
-/// One tactic for each step: the stored choice, else the fastest if tuning is on, else the likeliest.
-/// Equal steps share one. The choices and their machine code go into the store.
-std::vector<TacticPointer> choose_tactics(const Device& device, const Plan& plan,
-                                          const CompileOptions& options, PlanStore& store);
+/// Applies the plan's fusions that pay, and gives one tactic for each step that is left: the stored choice,
+/// else the fastest if tuning is on, else the likeliest. Equal steps share one. The choices and their machine
+/// code go into the store.
+std::vector<TacticPointer> choose_tactics(const Device& device, Plan& plan, const CompileOptions& options,
+                                          PlanStore& store);
 
 }  // namespace boxkiln::cuda

@@ -1,0 +1,148 @@
+#include "backend/cuda/plan/siblings.h"
+
+#include <algorithm>
+#include <map>
+
+#include "backend/cuda/plan/formats.h"
+#include "backend/cuda/plan/place.h"
+#include "base/convert.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/movement.h"
+
+namespace boxkiln::cuda {
+namespace {
+
+class SiblingMerger {
+ public:
+  SiblingMerger(const Graph& graph, Precision precision)
+      : graph_(graph), uses_(graph), formats_(choose_formats(graph, precision)), rewritten_(graph) {}
+
+  Graph run() {
+    rewritten_.nodes.clear();
+    for (const Node& node : graph_.nodes) {
+      if (merged_into_.contains(node.outputs[0])) continue;
+      if (const std::vector<const Node*> group = siblings_of(node); group.size() > 1) {
+        merge(group);
+      } else if (is_joined_in_place(node) && merged_into_.contains(node.inputs.back())) {
+        widen(node);
+      } else {
+        rewritten_.nodes.push_back(node);
+      }
+    }
+    return std::move(rewritten_);
+  }
+
+ private:
+  std::int64_t channels(ValueId value) const { return rewritten_.shape(value)[1]; }
+  bool is_joined_in_place(const Node& node) const {
+    const auto* concat = node.as<Concat>();
+    return concat != nullptr && graph_.type(node.outputs[0]).rank() == 4 &&
+           normalize_axis(concat->axis, 4) == 1 && formats_[node.outputs[0]].row_axis == 1;
+  }
+  /// The concatenations that would have the node write straight into them.
+  std::vector<const Node*> joins_of(const Node& node) const {
+    std::vector<const Node*> joins;
+    for (const int reader : uses_.consumers[node.outputs[0]]) {
+      if (is_joined_in_place(graph_.nodes[reader])) joins.push_back(&graph_.nodes[reader]);
+    }
+    return joins;
+  }
+
+  /// Not if that would cost a copy, or the chance to be fused with a depthwise layer.
+  bool may_merge(const Node& node) const {
+    const auto* conv = node.as<Conv>();
+    if (conv == nullptr || conv->groups != 1 || node.input(kLayerResidual) != kNoValue) return false;
+    const ValueId result = node.outputs[0];
+    const std::vector<const Node*> joins = joins_of(node);
+    const auto is_grouped = [&](int reader) {
+      const auto* next = graph_.nodes[reader].as<Conv>();
+      return next != nullptr && next->groups > 1;
+    };
+    return !merged_into_.contains(result) && graph_.type(result).size() > 0 &&
+           (formats_[result].row_axis < 0 || channels(result) % kChannelPack == 0) &&
+           (joins.empty() || (joins.size() == 1 && joins[0]->inputs.back() == result)) &&
+           std::ranges::none_of(uses_.consumers[result], is_grouped);
+  }
+
+  auto settings_of(const Node& node) const {
+    const WindowGeometry window = node.as<Conv>()->geometry(graph_.operands(node));
+    const Format& format = formats_[node.outputs[0]];
+    return std::tuple{node.inputs[kLayerData],   window.kernel,     window.strides,
+                      window.dilations,          window.pads_begin, window.output,
+                      node.as<Conv>()->epilogue, format.element,    format.row_axis};
+  }
+
+  /// At most one ends a concatenation, and that one comes first.
+  std::vector<const Node*> siblings_of(const Node& node) const {
+    if (!may_merge(node)) return {};
+    std::vector<const Node*> group{&node};
+    for (const int reader : uses_.consumers[node.inputs[kLayerData]]) {
+      const Node& other = graph_.nodes[reader];
+      if (&other <= &node || !may_merge(other) || settings_of(other) != settings_of(node)) continue;
+      if (joins_of(other).empty()) {
+        group.push_back(&other);
+      } else if (joins_of(*group[0]).empty()) {
+        group.insert(group.begin(), &other);
+      }
+    }
+    return group;
+  }
+
+  void add_slice(const Node& original, ValueId whole, std::int64_t start) {
+    const auto list = [&](std::int64_t value) {
+      return rewritten_.add_constant(original.name, integer_list({value}));
+    };
+    const std::int64_t end = start + channels(original.outputs[0]);
+    rewritten_.nodes.push_back({original.name,
+                                std::make_shared<const Slice>(),
+                                {whole, list(start), list(end), list(1)},
+                                original.outputs});
+  }
+
+  void merge(const std::vector<const Node*>& group) {
+    std::vector<Tensor> weights;
+    std::vector<Tensor> biases;
+    std::vector<std::string> names;
+    for (const Node* node : group) {
+      const ValueId bias = node->input(kLayerBias);
+      weights.push_back(*graph_.constant(node->inputs[kLayerWeights]));
+      biases.push_back(bias != kNoValue ? *graph_.constant(bias)
+                                        : Tensor(DataType::float32, {channels(node->outputs[0])}));
+      names.push_back(node->name);
+    }
+    const std::string name = join(names, " & ");
+    const auto stacked = [&](Tensors parts) {
+      return rewritten_.add_constant(name, Concat{}.evaluate(parts)[0]);
+    };
+    const ValueId whole = rewritten_.add_node(
+        name, group[0]->op, {group[0]->inputs[kLayerData], stacked(weights), stacked(biases)}, 1)[0];
+    std::int64_t start = 0;
+    for (const Node* node : group) {
+      add_slice(*node, whole, start);
+      start += channels(node->outputs[0]);
+      merged_into_[node->outputs[0]] = whole;
+    }
+  }
+
+  /// The concatenation takes in the other siblings too, so that the merged layer still writes straight into
+  /// it.
+  void widen(const Node& join) {
+    std::vector<ValueId> parts = join.inputs;
+    parts.back() = merged_into_.at(parts.back());
+    add_slice(join, rewritten_.add_node(join.name, join.op, parts, 1)[0], 0);
+  }
+
+  const Graph& graph_;
+  Uses uses_;
+  std::vector<Format> formats_;
+  Graph rewritten_;
+  std::map<ValueId, ValueId> merged_into_;
+};
+
+}  // namespace
+
+Graph merge_sibling_layers(const Graph& graph, Precision precision) {
+  return SiblingMerger(graph, precision).run();
+}
+
+}  // namespace boxkiln::cuda
