@@ -66,7 +66,7 @@ std::vector<Kernel> kernels_for(const Layer& layer, const Target& target) {
   std::vector<Kernel> pipelined = pipelined_kernels(layer, target, large ? 6 : layer.taps() > 1 ? 2 : 0);
   const int wanted = pipelined.empty() ? (large ? 14 : 3) : layer.taps() > 1 ? 2 : 3;
   std::vector<Kernel> kernels = gemm_kernels(layer, target, wanted);
-  std::ranges::move(pipelined, std::back_inserter(kernels));
+  kernels.insert(large && layer.taps() > 1 ? kernels.begin() : kernels.end(), pipelined.begin(), pipelined.end());
   return kernels;
 }
 

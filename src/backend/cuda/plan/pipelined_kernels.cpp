@@ -154,7 +154,8 @@ double estimate_cycles(const Layer& layer, const Tiling& tiling, const Sizes& si
   const double overlap = std::min<double>(tiling.teams * tiling.resident, each);
   const double steady =
       std::max({multiplying, loading, (std::max(multiplying, loading) + finishing + 200) / overlap});
-  const double each_start = tiling.staged ? 0 : 1800;
+  // Loads also take bandwidth from the tensor cores, even where they hide behind them.
+  const double each_start = (tiling.staged ? 60 : 1800) + 0.15 * loading;
   return (each - 1) * (steady + each_start) + std::max(multiplying, loading) + finishing +
          (tiling.resident == 1 ? 2000 : 0);
 }
