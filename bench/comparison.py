@@ -62,10 +62,7 @@ def pipelines(results: Entry) -> list[Comparison]:
         Comparison(
             case["facts"],
             judged(case.get("pipeline", {}), UNMATCHED_BOXES),
-            {
-                mode: judged(case.get(mode, {}).get("pipeline", {}), UNMATCHED_BOXES)
-                for mode in results["modes"]
-            },
+            {mode: judged(case.get(f"{mode} pipeline", {}), UNMATCHED_BOXES) for mode in results["modes"]},
         )
         for case in results["cases"].values()
         if "boxes" in case["facts"]

@@ -85,17 +85,27 @@ class Benchmark:
     def ask(self, case: Case, method: str, *arguments: object) -> Any:
         return self.workers[case].call(method, *arguments, seconds=self.seconds_left())
 
+    def is_ready(self, case: Case, entry: str) -> bool:
+        return "is_ready" in self.rows[str(case)].get(entry, {})
+
+    def set_up(self, case: Case) -> None:
+        for method in ("write_files", "rehearse"):
+            self.record(case, "facts", self.ask, case, method)
+
     def prepare_peer(self, case: Case, modes: list[str]) -> None:
         if "eager_error" not in self.rows[str(case)]["facts"]:
             self.record(case, "facts", self.ask, case, "choose_convolutions")
         for mode in modes:
             self.record(case, mode, self.ask, case, "prepare", mode)
+            if case.has_pipeline and self.is_ready(case, mode):
+                self.record(case, f"{mode} pipeline", self.ask, case, "prepare_pipeline", mode)
 
     def time_peers(self, modes: list[str]) -> None:
         for case in self.cases:
             for mode in modes:
-                if self.rows[str(case)][mode].get("applies"):
-                    self.record(case, mode, self.workers[case].call, "measure", mode)
+                for entry, method in ((mode, "measure"), (f"{mode} pipeline", "measure_pipeline")):
+                    if self.is_ready(case, entry):
+                        self.record(case, entry, self.workers[case].call, method, mode)
 
     def engines(self, case: Case) -> dict[str, tuple[object, ...]]:
         """The model and the options of each engine that the case needs."""
@@ -124,7 +134,7 @@ class Benchmark:
 
     def run(self) -> None:
         boxkiln = Boxkiln(self.options.boxkiln) if self.options.boxkiln else None
-        in_parallel(lambda case: self.record(case, "facts", self.ask, case, "write_files"), self.cases, CORES)
+        in_parallel(self.set_up, self.cases, CORES)
         self.results["machine"] = next(
             (row["facts"]["machine"] for row in self.rows.values() if "machine" in row["facts"]), "No GPU"
         )

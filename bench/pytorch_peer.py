@@ -1,6 +1,7 @@
 """PyTorch's fastest ways to run a case: FP16, channels-last, in a CUDA graph."""
 
 import statistics
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -96,16 +97,13 @@ class Peer:
         self.case = case
         self.module = case.network.make()
         self.pictures = case.network.pictures(case.batch)
+        self.has_nms = case.network.includes_nms
+        self.networks: dict[str, Callable[[Tensor], Any]] = {}
         self.replays: dict[str, Callable[[], Any]] = {}
         self.pipelines: dict[str, Pipeline] = {}
 
     def finish(self, outputs: Any) -> Any:
-        recipe = self.case.network.recipe
-        return (
-            recipe.suppress(*recipe.candidates(outputs))
-            if recipe and self.case.network.includes_nms
-            else outputs
-        )
+        return self.case.recipe.suppress(*self.case.recipe.candidates(outputs)) if self.has_nms else outputs
 
     def write_files(self) -> dict[str, object]:
         """Writes Boxkiln's inputs and the FP32 results, and returns facts about the case."""
@@ -113,7 +111,7 @@ class Peer:
         case.write_inputs(self.module)
         facts: dict[str, object] = {
             "machine": describe_machine(),
-            "has_nms": case.network.includes_nms,
+            "has_nms": self.has_nms,
             "weight_bytes": live_memory.weight_bytes(self.module),
             "live_bytes": live_memory.largest_live_bytes(self.module, self.pictures.shape),
         }
@@ -128,11 +126,21 @@ class Peer:
             facts |= {"candidates": int(candidates[1].count_nonzero()), "boxes": int((rows[:, 4] > 0).sum())}
         return facts
 
-    def choose_convolutions(self) -> dict[str, float]:
-        """Runs cuDNN's benchmark of each layer, whose choices compiled code then finds in place."""
+    def rehearse(self) -> dict[str, float]:
+        """Loads the kernels for cuDNN's benchmark, with no lock held. The choices end with the thread."""
         fast = {"device": DEVICE, "dtype": torch.float16, "memory_format": torch.channels_last}
         self.module, self.pictures = self.module.to(**fast), self.pictures.to(**fast)
         torch.backends.cudnn.benchmark = True
+        torch.cuda.empty_cache()
+        for network in filter(None, (self.module, with_cudnn_fusion(self.module))):
+            thread = threading.Thread(target=network, args=(self.pictures,))
+            thread.start()
+            thread.join()
+        torch.cuda.empty_cache()
+        return {}
+
+    def choose_convolutions(self) -> dict[str, float]:
+        """Runs cuDNN's benchmark of each layer, whose choices compiled code then finds in place."""
         with timing.gpu_to_ourselves():
             outputs = self.finish(self.module(self.pictures))
             torch.cuda.empty_cache()
@@ -147,28 +155,26 @@ class Peer:
             with timing.gpu_to_ourselves():
                 network(self.pictures)
         else:
-            return {"applies": False}
+            return {}
+        self.networks[mode] = network
         ending = (
-            torch.compile(self.case.recipe.candidates, dynamic=False)
-            if self.case.network.includes_nms
-            else None
+            torch.compile(self.case.recipe.candidates, dynamic=False) if self.has_nms else lambda same: same
         )
-        self.replays[mode] = timing.capture(
-            lambda: ending(network(self.pictures)) if ending else network(self.pictures)
-        )
-        if self.case.has_pipeline:
-            self.pipelines[mode] = Pipeline(self.case.recipe, network, self.pictures)
-        return {"applies": True}
+        self.replays[mode] = timing.capture(lambda: ending(network(self.pictures)))
+        return {"is_ready": True}
 
-    def measure(self, mode: str) -> dict[str, object]:
-        case, replay = self.case, self.replays.pop(mode)
-        run = (lambda: case.recipe.suppress(*replay())) if case.network.includes_nms else replay
-        figures: dict[str, object] = {
-            "median_ms": timing.median_on_gpu(run),
-            "error": case.network_error(run()),
-        }
-        if case.network.includes_nms:
+    def prepare_pipeline(self, mode: str) -> dict[str, bool]:
+        self.pipelines[mode] = Pipeline(self.case.recipe, self.networks[mode], self.pictures)
+        return {"is_ready": True}
+
+    def measure(self, mode: str) -> dict[str, float]:
+        replay = self.replays.pop(mode)
+        run = (lambda: self.case.recipe.suppress(*replay())) if self.has_nms else replay
+        figures = {"median_ms": timing.median_on_gpu(run), "error": self.case.network_error(run())}
+        if self.has_nms:
             figures["before_nms_ms"] = timing.median_on_gpu(replay)
-        if pipeline := self.pipelines.pop(mode, None):
-            figures["pipeline"] = pipeline.measure() | {"error": case.pipeline_error(pipeline.run())}
         return figures
+
+    def measure_pipeline(self, mode: str) -> dict[str, float]:
+        pipeline = self.pipelines.pop(mode)
+        return pipeline.measure() | {"error": self.case.pipeline_error(pipeline.run())}

@@ -4,6 +4,7 @@ import argparse
 import importlib.util
 import json
 import sys
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def has_gpu_peer() -> bool:
 
 
 def main() -> int:
-    arguments = parse_arguments()
+    start, arguments = time.monotonic(), parse_arguments()
     boxkiln, corpus = arguments.boxkiln and arguments.boxkiln.resolve(), arguments.corpus
     results: dict[str, Any] = {}
 
@@ -76,7 +77,8 @@ def main() -> int:
         import gpu
 
         choices = (arguments.networks, arguments.batches, arguments.parts, arguments.modes)
-        gpu.measure(gpu.Options(boxkiln, *choices, arguments.deadline), partial(save, "gpu"))
+        seconds_left = arguments.deadline - (time.monotonic() - start)
+        gpu.measure(gpu.Options(boxkiln, *choices, seconds_left), partial(save, "gpu"))
     if wants(
         "ssd", boxkiln and has_gpu and corpus.exists(), "Boxkiln, a PyTorch that sees a GPU, and the corpus"
     ):
