@@ -71,11 +71,8 @@ class Detector::State {
     }
     const std::int64_t batch = is_fixed ? most : std::max(std::ssize(placements), feed_.least_batch());
     Pipeline& pipeline = pipeline_for(canvas, batch);
-    std::vector<Frame> frames(placements.size());
-    std::ranges::transform(placements, frames.begin(), &Placement::frame);
-    pipeline.runner->stage(frames);
-    for (std::size_t slot = 0; slot < frames.size(); ++slot) placements[slot].frame = frames[slot];
     inputs_ = feed_.tensors(placements, batch);
+    pipeline.runner->stage(feed_.frames_in(inputs_).first(placements.size()));
     inputs_.push_back(pipeline.decoder.settings());
     with_subject(engine_.state().name(), [&] {
       const std::vector<Tensor> outputs = pipeline.runner->run(inputs_);

@@ -1,7 +1,6 @@
 #include "recipe/inputs.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/convert.h"
 #include "graph/node_writer.h"
@@ -173,10 +172,13 @@ Tensor NetworkFeed::size_tensor(std::span<const Placement> placements, std::int6
 std::vector<Tensor> NetworkFeed::tensors(std::span<const Placement> placements, std::int64_t batch) const {
   std::vector<Tensor> all(inputs_.size(), takes_size(head_) ? size_tensor(placements, batch) : Tensor());
   all[picture_] = Tensor(DataType::int64, {batch, kFrameFields});
-  for (std::size_t slot = 0; slot < placements.size(); ++slot) {
-    std::memcpy(&all[picture_].bytes()[slot * sizeof(Frame)], &placements[slot].frame, sizeof(Frame));
-  }
+  std::ranges::transform(placements, frames_in(all).begin(), &Placement::frame);
   return all;
+}
+
+std::span<Frame> NetworkFeed::frames_in(std::span<Tensor> tensors) const {
+  const std::span<std::byte> bytes = tensors[picture_].bytes();
+  return {reinterpret_cast<Frame*>(bytes.data()), bytes.size() / sizeof(Frame)};
 }
 
 }  // namespace boxkiln

@@ -44,6 +44,7 @@ class NetworkFeed {
   void prepend_preprocessing(Graph& graph) const;
   /// The inputs of such a graph. Slots beyond the placements are blank.
   std::vector<Tensor> tensors(std::span<const Placement> placements, std::int64_t batch) const;
+  std::span<Frame> frames_in(std::span<Tensor> tensors) const;
 
  private:
   const TensorInfo& picture() const { return inputs_[picture_]; }

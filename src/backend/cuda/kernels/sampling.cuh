@@ -57,7 +57,7 @@ struct LinearTap {
     float fraction = static_cast<float>(__dadd_rn(__dmul_rn(position + 0.5, step), -0.5));
     const int before = __float2int_rd(fraction);
     fraction -= before;
-    if (whole_at_edges && !inside(before, source_size - 1)) fraction = 0;
+    fraction = whole_at_edges & !inside(before, source_size - 1) ? 0 : fraction;
     first = clamp_index(before, source_size);
     second = clamp_index(before + 1, source_size);
     first_weight = __float2int_rn(__fmul_rn(1 - fraction, 2048));
@@ -67,25 +67,36 @@ struct LinearTap {
   int first, second, first_weight, second_weight;
 };
 
+// The byte, or 0 without touching memory. Unlike a branch, the compiler can merge two that are equal.
+DEVICE int byte_if(bool wanted, const uint8* address) {
+  int byte;
+  asm("{ .reg .pred p; setp.ne.s32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.u8 %0, [%1]; }"
+      : "=&r"(byte)
+      : "l"(address), "r"(static_cast<int>(wanted)));
+  return byte;
+}
+
 // One byte of a picture placed as its Frame says, or `pad`. `field(i)` reads the frame's i-th number.
+// It has no branches, so a thread that asks for several channels and pixels does their common work once.
 template <class Field>
 DEVICE float placed_pixel(Field field, int channel, int y, int x, bool wants_bgr, float pad) {
-  const auto* bytes =
-      reinterpret_cast<const uint8*>(field(0)) + ((field(4) != 0) != wants_bgr ? 2 - channel : channel);
-  const int64 stride = field(1);
   const int content_width = field(5);
   const int content_height = field(6);
   x -= field(7);
   y -= field(8);
+  const bool within = inside(x, content_width) & inside(y, content_height);
   const LinearTap column(x, field(2), content_width, true);
   const LinearTap row(y, field(3), content_height, false);
-  if (!inside(x, content_width) || !inside(y, content_height)) return pad;
-  const auto along = [&](int line) {
-    const uint8* start = bytes + line * stride;
-    return (start[3 * column.first] * column.first_weight +
-            start[3 * column.second] * column.second_weight) >>
-           4;
+  const bool swaps = (field(4) != 0) != wants_bgr;
+  const auto along = [&](int line, bool wanted) {
+    const uint8* start = reinterpret_cast<const uint8*>(field(0)) + line * field(1);
+    const int place = swaps ? 2 - channel : channel;
+    const int first = byte_if(wanted, start + 3 * column.first + place);
+    const int second = byte_if(wanted & (column.second_weight != 0), start + 3 * column.second + place);
+    return (first * column.first_weight + second * column.second_weight) >> 4;
   };
-  return ((along(row.first) * row.first_weight >> 16) + (along(row.second) * row.second_weight >> 16) + 2) >>
-         2;
+  const int above = along(row.first, within);
+  const int below = along(row.second, within & (row.second_weight != 0));
+  const int byte = ((above * row.first_weight >> 16) + (below * row.second_weight >> 16) + 2) >> 2;
+  return within ? byte : pad;
 }

@@ -21,6 +21,7 @@ struct Driver {
   BOXKILN_API(cuMemFree);
   BOXKILN_API(cuMemHostAlloc);
   BOXKILN_API(cuMemFreeHost);
+  BOXKILN_API(cuPointerGetAttributes);
   BOXKILN_API(cuMemsetD8Async);
   BOXKILN_API(cuMemcpyAsync);
   BOXKILN_API(cuMemcpyHtoDAsync);

@@ -12,7 +12,7 @@
 namespace boxkiln::cuda {
 
 CudaProgram::CudaProgram(const Device& device, Plan plan, const CompileOptions& options, PlanStore& store)
-    : device_(device), plan_(std::move(plan)) {
+    : device_(device), plan_(std::move(plan)), threads_(options.threads) {
   const DeviceScope scope(device);
   tactics_ = choose_tactics(device, plan_, options, store);
   std::vector<std::size_t> workspace_bytes;

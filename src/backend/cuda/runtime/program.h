@@ -17,6 +17,7 @@ class CudaProgram final : public Program {
 
   const Device& device() const { return device_; }
   const Plan& plan() const { return plan_; }
+  int threads() const { return threads_; }
   const Schedule& schedule() const { return schedule_; }
   const Tactic& tactic(int step) const { return *tactics_[step]; }
   const CacheHints& hints(int step) const { return hints_[step]; }
@@ -28,6 +29,7 @@ class CudaProgram final : public Program {
 
   const Device& device_;
   Plan plan_;
+  int threads_;
   std::vector<TacticPointer> tactics_;
   Schedule schedule_;
   Memory constants_;

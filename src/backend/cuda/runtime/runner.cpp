@@ -4,12 +4,15 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "graph/ops/detection.h"
 
 namespace boxkiln::cuda {
 
 CudaRunner::CudaRunner(const CudaProgram& program, std::shared_ptr<const Program> owner, bool runs_branches)
-    : program_(program), owner_(std::move(owner)), stream_(program.device()) {
+    : program_(program),
+      owner_(std::move(owner)),
+      stream_(program.device()),
+      staging_(program.device(), stream_, program.threads()),
+      known_inputs_(program.plan().inputs.size()) {
   const DeviceScope scope(program.device());
   allocate();
   // A library may load code or allocate on its first launch, which it must not do while being recorded.
@@ -62,7 +65,7 @@ void CudaRunner::enqueue_steps(bool runs_branches) const {
   }
 }
 
-void CudaRunner::launch(Tensors inputs, CUstream stream) const {
+void CudaRunner::check_inputs(Tensors inputs) const {
   const Plan& plan = program_.plan();
   if (inputs.size() != plan.inputs.size())
     fail_input("{} inputs were given, not {}", inputs.size(), plan.inputs.size());
@@ -72,14 +75,28 @@ void CudaRunner::launch(Tensors inputs, CUstream stream) const {
     if (type_of(inputs[index]) != wanted) {
       fail_input("input {} is {}, not {}", index, to_string(type_of(inputs[index])), to_string(wanted));
     }
-    copy_on(stream, start_of(place.buffer), inputs[index].bytes().data(), wanted.bytes());
   }
-  CUDA_CALL(cuGraphLaunch, recording_.get(), stream);
+}
+
+/// Frames and thresholds seldom change from run to run, and even the smallest copy takes microseconds.
+void CudaRunner::upload_input(std::size_t index, std::span<const std::byte> bytes) {
+  constexpr std::size_t kMostKnownBytes = 4096;
+  std::vector<std::byte>& known = known_inputs_[index];
+  if (std::ranges::equal(known, bytes)) return;
+  copy_on(stream_.handle(), start_of(program_.plan().inputs[index].buffer), bytes.data(), bytes.size());
+  if (bytes.size() <= kMostKnownBytes) known.assign(bytes.begin(), bytes.end());
 }
 
 std::optional<std::vector<Tensor>> CudaRunner::enqueue(Tensors inputs, void* stream) {
   const DeviceScope scope(program_.device());
-  launch(inputs, static_cast<CUstream>(stream));
+  check_inputs(inputs);
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    known_inputs_[index].clear();
+    const std::span<const std::byte> bytes = inputs[index].bytes();
+    copy_on(static_cast<CUstream>(stream), start_of(program_.plan().inputs[index].buffer), bytes.data(),
+            bytes.size());
+  }
+  CUDA_CALL(cuGraphLaunch, recording_.get(), static_cast<CUstream>(stream));
   std::vector<Tensor> outputs;
   for (const Place& place : program_.plan().outputs)
     outputs.push_back(Tensor::borrow(place.element, place.shape, start_of(place.buffer)));
@@ -97,7 +114,9 @@ std::vector<Tensor> CudaRunner::run(Tensors inputs) {
   const DeviceScope scope(program_.device());
   const Plan& plan = program_.plan();
   take_fault();  // Timing may have left one.
-  launch(inputs, stream_.handle());
+  check_inputs(inputs);
+  for (std::size_t index = 0; index < inputs.size(); ++index) upload_input(index, inputs[index].bytes());
+  stream_.play(recording_);
   stream_.copy(outputs_on_host_, memory_of(Space::output), program_.schedule().bytes_of(Space::output));
   stream_.wait();
   if (const std::optional<std::string> fault = take_fault()) fail_input("{}", *fault);
@@ -114,15 +133,7 @@ std::vector<Tensor> CudaRunner::run(Tensors inputs) {
 
 void CudaRunner::stage(std::span<Frame> frames) {
   const DeviceScope scope(program_.device());
-  images_.resize(std::max(images_.size(), frames.size()));
-  for (std::size_t slot = 0; slot < frames.size(); ++slot) {
-    Frame& frame = frames[slot];
-    ImageSlot& staged = images_[slot];
-    const std::size_t bytes = frame.stride * (frame.height - 1) + 3 * frame.width;
-    if (bytes > staged.capacity) staged = {allocate_on_device(program_.device(), bytes), bytes};
-    stream_.upload(address_of(staged.memory), {reinterpret_cast<const std::byte*>(frame.address), bytes});
-    frame.address = static_cast<std::int64_t>(address_of(staged.memory));
-  }
+  staging_.stage(frames);
 }
 
 std::vector<double> CudaRunner::time(int repeats) {

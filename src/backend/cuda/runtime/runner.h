@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cuda/runtime/program.h"
+#include "backend/cuda/runtime/staging.h"
 
 namespace boxkiln::cuda {
 
@@ -17,16 +18,12 @@ class CudaRunner final : public Runner {
   std::vector<double> profile(int repeats) override;
 
  private:
-  struct ImageSlot {
-    Memory memory;
-    std::size_t capacity = 0;
-  };
-
   void allocate();
   const Memory& memory_of(Space space) const { return memory_[static_cast<int>(space)]; }
   std::byte* start_of(int buffer) const;
   Bindings bindings_of(int step) const;
-  void launch(Tensors inputs, CUstream stream) const;
+  void check_inputs(Tensors inputs) const;
+  void upload_input(std::size_t index, std::span<const std::byte> bytes);
   void enqueue_steps(bool runs_branches) const;
 
   const CudaProgram& program_;
@@ -34,7 +31,9 @@ class CudaRunner final : public Runner {
   Stream stream_;
   std::array<Memory, kSpaces> memory_;
   Memory outputs_on_host_;
-  std::vector<ImageSlot> images_;
+  Staging staging_;
+  /// What each small input holds on the device, or nothing if that is not known.
+  std::vector<std::vector<std::byte>> known_inputs_;
   Recording recording_;
 };
 

@@ -1,0 +1,75 @@
+#include "backend/cuda/runtime/staging.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "base/fail.h"
+
+namespace boxkiln::cuda {
+namespace {
+
+/// One band travels while the next is written.
+constexpr std::int64_t kBandBytes = 1 << 20;
+constexpr std::int64_t kRowsInTask = 8;
+
+}  // namespace
+
+void Staging::stage(std::span<Frame> frames) {
+  if (!crew_) crew_ = Crew::shared(threads_);
+  slots_.resize(std::max(slots_.size(), frames.size()));
+  for (std::size_t index = 0; index < frames.size(); ++index) {
+    if (!is_on_device(frames[index])) frames[index] = send(frames[index], slots_[index]);
+  }
+}
+
+bool Staging::is_on_device(const Frame& frame) const {
+  unsigned type = 0;
+  int ordinal = 0;
+  std::array wanted{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  std::array<void*, 2> answers{&type, &ordinal};
+  CUDA_CALL(cuPointerGetAttributes, wanted.size(), wanted.data(), answers.data(), frame.address);
+  if (type != CU_MEMORYTYPE_DEVICE) return false;
+  if (ordinal != device_.ordinal)
+    fail_input("a picture is in the memory of cuda:{}, but the engine runs on cuda:{}", ordinal,
+               device_.ordinal);
+  return true;
+}
+
+Frame Staging::send(const Frame& frame, Slot& slot) {
+  const bool shrinks = Shrinker::pays_for(frame);
+  if (shrinks && !(slot.shrinker && slot.shrinker->fits(frame))) slot.shrinker.emplace(frame);
+  Frame sent = frame;
+  if (shrinks) {
+    sent.width = frame.content_width;
+    sent.height = frame.content_height;
+  }
+  sent.stride = 3 * sent.width;
+  const std::size_t bytes = sent.stride * sent.height;
+  if (bytes > slot.bytes) {
+    slot.pinned = allocate_pinned(device_, bytes);
+    slot.on_device = allocate_on_device(device_, bytes);
+    slot.bytes = bytes;
+  }
+  sent.address = static_cast<std::int64_t>(address_of(slot.on_device));
+
+  const auto write_row = [&](std::int64_t y) {
+    auto* to = reinterpret_cast<std::uint8_t*>(slot.pinned.get()) + y * sent.stride;
+    if (shrinks) return slot.shrinker->write_row(frame, static_cast<int>(y), to);
+    std::memcpy(to, reinterpret_cast<const std::uint8_t*>(frame.address) + y * frame.stride, sent.stride);
+  };
+  const std::int64_t band_rows = ceil_div(kBandBytes, sent.stride);
+  for (std::int64_t top = 0; top < sent.height; top += band_rows) {
+    const std::int64_t rows = std::min(band_rows, sent.height - top);
+    crew_->run(static_cast<int>(ceil_div(rows, kRowsInTask)), [&](int task) {
+      for (std::int64_t y = task * kRowsInTask; y < std::min(rows, (task + 1) * kRowsInTask); ++y)
+        write_row(top + y);
+    });
+    const std::int64_t offset = top * sent.stride;
+
+    stream_.upload(sent.address + offset, std::span(slot.pinned.get() + offset, rows * sent.stride));
+  }
+  return sent;
+}
+
+}  // namespace boxkiln::cuda
