@@ -199,8 +199,12 @@ std::vector<Tensor> ListKeptBoxes::evaluate(Tensors inputs) const {
   const std::int64_t classes = inputs[0].shape()[1];
   const std::int64_t limit = inputs[0].shape()[2];
   Shape rows;
-  for (std::int64_t i = 0; i < inputs[0].size(); ++i) {
-    if (kept[i] >= 0) rows.insert(rows.end(), {i / limit / classes, i / limit % classes, kept[i]});
+  for (std::int64_t list = 0; list * limit < std::ssize(kept); ++list) {
+    for (const std::int32_t box : kept.subspan(list * limit, limit)) {
+      if (box < 0) break;
+      for (const std::int64_t field : {list / classes, list % classes, std::int64_t{box}})
+        rows.push_back(field);
+    }
   }
   return {make_tensor({static_cast<std::int64_t>(rows.size()) / 3, 3}, rows)};
 }

@@ -103,7 +103,7 @@ void add_softmaxes(CaseTable& table) {
     table.add_in_both_layouts(text("axis_{}", axis), {2, 21, 5, 7},
                               [=](Sketch& s, ValueId x) { return softmax(s, x, axis); });
   }
-  for (const int length : {1, 2, 8, 33, 625, 1025, 20000}) {
+  for (const int length : {1, 2, 8, 12, 21, 32, 33, 625, 1025, 20000}) {
     table.add(text("rows_of_{}", length), [=](Sketch& s) {
       return softmax(s, s.input({11, length}, 4), -1);
     });

@@ -44,6 +44,8 @@ void add_top_k(CaseTable& table) {
       {"300_of_24000_mostly_tied", {1, 24000}, 300, 3},
       {"1000_of_200000", {200000}, 1000, 2000},
       {"5000_of_9000", {1, 9000}, 5000, 2000},
+      {"100_of_9100_nearly_all_tied", {2, 9100}, 100, 1},
+      {"200_of_513_in_many_rows", {700, 513}, 200, 400},
       {"4_of_33_in_many_rows", {2, 300, 4, 33}, 4, 30},
       {"smallest", {3, 500}, 40, 50, -1, false},
       {"middle_axis", {2, 100, 3}, 7, 20, 1},
@@ -62,6 +64,13 @@ void add_top_k(CaseTable& table) {
   table.add("infinities_and_signed_zeros", [](Sketch& s) {
     return both(s, top(s, s.input(float_list({-0.0F, -INFINITY, 0, 3, INFINITY, -0.0F, -2, -INFINITY})), 7));
   });
+  for (const int least : {90, 99}) {
+    table.add(text("of_scores_padded_below_{}", least), [=](Sketch& s) {
+      const ValueId x = s.input(whole_numbers(float32, {2, 4000}, 0, 100));
+      const ValueId passes = s.apply(F::greater, {x, s.number(least)});
+      return both(s, top(s, s.apply(F::where, {passes, x, s.number(-INFINITY)}), 100));
+    });
+  }
   table.add("values_alone", {3, 50}, [](Sketch& s, ValueId x) { return top(s, x, 5)[0]; });
   table.add("of_channels_after_a_conv", {2, 8, 4, 5},
             [](Sketch& s, ValueId x) { return top(s, s.conv(x, 21), 3, 1)[0]; });
@@ -95,6 +104,17 @@ void add_arg_reductions(CaseTable& table) {
       }
     }
   }
+  table.prefix = "arg_max";
+  for (const std::int64_t axis : {1, 2}) {
+    table.add(text("beside_the_maximum_along_{}", axis), [=](Sketch& s) {
+      const ValueId x = s.input(whole_numbers(float32, {2, 85, 333}, -40, 40));
+      s.output(reduce(s, x, Reduce::Mode::max, {axis}, axis == 1));
+      s.output(reduce(s, x, Reduce::Mode::max, {3 - axis}));
+      s.output(reduce(s, x, Reduce::Mode::min, {axis}));
+      return s.add(along<ArgReduce>(axis), {x});
+    });
+  }
+  table.prefix = "arg_min";
   table.add("of_infinities", [](Sketch& s) {
     auto op = along<ArgReduce>(1);
     op.largest = false;
@@ -141,6 +161,10 @@ void add_suppressions(CaseTable& table) {
       {"80_classes", {1, 80, 2125}, 100, 0.6001F, 90, 100},
       {"thousands_kept", {1, 1, 6000}, INT64_MAX, 0.5001F, 0, 900},
       {"thousands_dropped", {1, 2, 9000}, 300, 0.1001F, 0},
+      {"one_more_than_a_block_holds", {1, 2, 1025}, 1025, 0.5001F, {}, 300},
+      {"limit_reached_in_a_later_batch", {1, 1, 5000}, 700, 0.3001F, 0, 250},
+      {"many_small_blocks", {8, 91, 600}, 200, 0.4001F, 40, 150},
+      {"too_many_to_cache", {1, 1, 60001}, 150, 0.2001F, 0, 200},
       {"no_score_threshold", {1, 2, 70}, 70, 0.5001F, {}},
       {"iou_exactly_at_the_threshold", {1, 1, 500}, 500, 0.5F, 0, 4},
       {"iou_0", {1, 2, 100}, 100, 0, 0},

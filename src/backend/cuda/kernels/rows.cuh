@@ -75,21 +75,26 @@ template <class T>
 struct Positioned {
   T value;
   int position;
+  T maximum;  // Unlike the value, it is NaN if any element is.
 };
 
-template <class Team, class T, bool Largest, bool LastOnTie, class Read, class Write>
-DEVICE void arg_reduce(Read read, Write write) {
+template <class Team, class T, bool Largest, bool LastOnTie, class Read, class Write, class WriteMaximum>
+DEVICE void arg_reduce(Read read, Write write, WriteMaximum write_maximum) {
   const Team team;
   const auto best = team.fold(
       [&](int k) {
-        return Positioned<T>{read(team.row, k)[0], k};
+        const T value = read(team.row, k)[0];
+        return Positioned<T>{value, k, value};
       },
       [](Positioned<T> a, Positioned<T> b) {
-        if (outranks<Largest>(a.value, b.value)) return a;
-        if (outranks<Largest>(b.value, a.value)) return b;
-        return (a.position > b.position) == LastOnTie ? a : b;
+        const bool keeps_a = outranks<Largest>(a.value, b.value) | (!outranks<Largest>(b.value, a.value) &
+                                                                    ((a.position > b.position) == LastOnTie));
+        return Positioned<T>{keeps_a ? a.value : b.value, keeps_a ? a.position : b.position,
+                             Functions{}.max(a.maximum, b.maximum)};
       });
-  if (team.writes() && team.member == 0) write(team.row, 0, splat<1, int64>(best.position));
+  if (!team.writes() || team.member != 0) return;
+  write(team.row, 0, splat<1, int64>(best.position));
+  write_maximum(team.row, 0, splat<1>(best.maximum));
 }
 
 template <class Team, bool Log, class Read, class Write>
@@ -102,6 +107,28 @@ DEVICE void softmax(Read read, Write write) {
   team.for_each([&](int k) {
     write(team.row, k, splat<1>(Log ? input(k) - peak - logf(total) : expf(input(k) - peak) / total));
   });
+}
+
+// One thread holds a whole row, so the input is read once and in packs.
+template <class Team, bool Log, int Width, class Read, class Write>
+DEVICE void short_softmax(Read read, Write write) {
+  constexpr int kPacks = Team::kLength / Width;
+  const Team team;
+  if (!team.writes()) return;
+  Pack<float, Width> packs[kPacks];
+  UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+    const auto loaded = read(team.row, pack * Width);
+    UNROLL for (int j = 0; j < Width; ++j) packs[pack][j] = loaded[j];
+  }
+  const auto each = [&](auto action) {
+    UNROLL for (int k = 0; k < Team::kLength; ++k) action(packs[k / Width][k % Width]);
+  };
+  float peak = packs[0][0];
+  each([&](float x) { peak = fmaxf(peak, x); });
+  float total = 0;
+  each([&](float x) { total += expf(x - peak); });
+  each([&](float& x) { x = Log ? x - peak - logf(total) : expf(x - peak) / total; });
+  UNROLL for (int pack = 0; pack < kPacks; ++pack) write(team.row, pack * Width, packs[pack]);
 }
 
 template <class Team, class Read, class Scale, class Bias, class Write>

@@ -5,6 +5,7 @@
 #include "backend/cuda/plan/expectation.h"
 #include "backend/cuda/plan/expressions.h"
 #include "backend/cuda/plan/fusions.h"
+#include "backend/cuda/plan/peaks.h"
 #include "backend/cuda/plan/plugin_step.h"
 #include "backend/cuda/plan/pool_pyramid.h"
 #include "backend/cuda/plan/siblings.h"
@@ -79,7 +80,8 @@ bool supports(const Graph& graph, const Node& node) {
 }
 
 Plan make_plan(const Graph& graph, const Target& target, Precision precision) {
-  const Graph rewritten = fold_stem_strides(merge_sibling_layers(fuse_expectations(graph), precision));
+  const Graph rewritten =
+      merge_peaks(fold_stem_strides(merge_sibling_layers(fuse_expectations(graph), precision)));
   Plan plan;
   Planner(rewritten, target, precision, plan).run();
   plan.fusions = find_fusions(plan, target);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backend/cuda/plan/kernel_writer.h"
+#include "backend/cuda/plan/ranking.h"
 #include "backend/cuda/plan/steps.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/reduce.h"
@@ -12,6 +13,7 @@ namespace boxkiln::cuda {
 namespace {
 
 constexpr int kRowThreads = 256;
+constexpr int kLongestShortRow = 32;
 
 /// A kernel that sees its node's first input as rows: `along` are the axes of a row.
 class RowKernel {
@@ -40,6 +42,12 @@ class RowKernel {
   std::int64_t length() const { return length_; }
   int width() const { return lanes_.width; }
 
+  /// Gives each row to one thread, which takes it in the widest packs that divide it.
+  void take_rows_whole() {
+    whole_rows_ = true;
+    if (along_.size() == 1) lanes_ = {along_[0], static_cast<int>(std::gcd(length_, kChannelPack))};
+  }
+
   /// A function of row and k, or of nothing much if the input is left out.
   std::string reader(std::size_t input) {
     const ValueId value = node_.input(input);
@@ -61,14 +69,14 @@ class RowKernel {
   }
 
   /// `call` is a function of rows.cuh, with `Row` standing for its Team.
-  Step finish(const std::string& call) {
+  Step finish(const std::string& call, int least_to_coalesce = 32) {
     // Enough members to fill the GPU, and to coalesce loads along a row, but each with some work.
     const std::int64_t to_fill = ceil_div(planner_.target().multiprocessors * 4 * kRowThreads, rows_);
     const std::int64_t most =
         std::min<std::int64_t>(interleaved_ && rows_ > 4 ? kRowThreads / 4 : kRowThreads, length_);
     const std::int64_t wanted =
-        std::min(std::max<std::int64_t>(to_fill, interleaved_ ? 1 : 32), ceil_div(length_, 2));
-    const auto members = std::bit_floor<std::uint64_t>(std::min(wanted, most));
+        std::min(std::max<std::int64_t>(to_fill, interleaved_ ? 1 : least_to_coalesce), ceil_div(length_, 2));
+    const auto members = whole_rows_ ? 1 : std::bit_floor<std::uint64_t>(std::min(wanted, most));
     writer_.include("rows.cuh");
     return writer_.finish(
         node_.name, node_.op->kind(),
@@ -84,6 +92,7 @@ class RowKernel {
   std::int64_t rows_ = 1;
   std::int64_t length_ = 1;
   bool interleaved_ = false;
+  bool whole_rows_ = false;
   Lanes lanes_;
   Index index_;
 };
@@ -125,20 +134,27 @@ Step reduce_step(Planner& planner, const Node& node) {
 Step arg_reduce_step(Planner& planner, const Node& node) {
   const ArgReduce& op = *node.as<ArgReduce>();
   RowKernel kernel(planner, node, {axis_of(planner, node, op.axis)});
-  const std::string read = kernel.reader(0);
-  return kernel.finish(text("arg_reduce<Row, {}, {}, {}>({}, {})",
-                            computed_type(planner.graph().type(node.inputs[0]).element), op.largest,
-                            op.last_on_tie, read, kernel.output_writer(0)));
+  const std::vector<std::string> functions{kernel.reader(0), kernel.output_writer(0),
+                                           kernel.output_writer(1)};
+  // Comparing is cheap, so most of the cost would be in merging the members. Eight still read whole sectors.
+  return kernel.finish(
+      text("arg_reduce<Row, {}, {}, {}>({})", computed_type(planner.graph().type(node.inputs[0]).element),
+           op.largest, op.last_on_tie, join(functions, ",\n")),
+      8);
 }
 
 Step softmax_step(Planner& planner, const Node& node) {
   const Softmax& op = *node.as<Softmax>();
-  planner.prepare_rereading(node.inputs[0]);
-  RowKernel kernel(
-      planner, node,
-      op.trailing_axes ? axes_from(planner, node, op.axis) : std::vector{axis_of(planner, node, op.axis)});
+  const std::vector<int> along =
+      op.trailing_axes ? axes_from(planner, node, op.axis) : std::vector{axis_of(planner, node, op.axis)};
+  const bool is_short = RowKernel(planner, node, along).length() <= kLongestShortRow;
+  if (!is_short) planner.prepare_rereading(node.inputs[0]);
+  RowKernel kernel(planner, node, along);
+  if (is_short) kernel.take_rows_whole();
+  const std::string function = is_short ? text("short_softmax<Row, {}, {}>", op.log, kernel.width())
+                                        : text("softmax<Row, {}>", op.log);
   const std::string read = kernel.reader(0);
-  return kernel.finish(text("softmax<Row, {}>({}, {})", op.log, read, kernel.output_writer(0)));
+  return kernel.finish(text("{}({}, {})", function, read, kernel.output_writer(0)));
 }
 
 Step layer_norm_step(Planner& planner, const Node& node) {
@@ -156,15 +172,13 @@ Step top_k_step(Planner& planner, const Node& node) {
   planner.prepare_rereading(node.inputs[0]);
   RowKernel kernel(planner, node, {axis});
   const std::int64_t k = planner.graph().shape(node.outputs[0])[axis];
-  const auto capacity = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(k));
-  const Place scratch = planner.placement().allocate({kernel.rows(), capacity}, {DataType::int64});
-  const std::vector<std::string> arguments{kernel.writer().pointer(scratch, true), kernel.reader(0),
-                                           kernel.output_writer(0), kernel.output_writer(1)};
-  const int threads = static_cast<int>(std::min<std::int64_t>(1024, round_up(kernel.length(), 32)));
-  kernel.writer().include("selection.cuh");
+  const auto [launch, ranking] = ranking_launch(planner.target(), kernel.rows(), kernel.length());
+  const std::vector<std::string> functions{kernel.reader(0), kernel.output_writer(0),
+                                           kernel.output_writer(1)};
+  kernel.writer().include("ranking.cuh");
   return kernel.writer().finish(
-      node.name, "TopK", {"radix select", "", kernel.rows(), threads},
-      text("top_k<{}, {}, {}, {}>({});\n", kernel.length(), k, capacity, op.largest, join(arguments, ",\n")));
+      node.name, "TopK", launch,
+      text("top_k<{}, {}, {}>({});\n", ranking, k, op.largest, join(functions, ",\n")));
 }
 
 }  // namespace boxkiln::cuda
