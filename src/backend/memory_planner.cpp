@@ -38,25 +38,18 @@ class StepOrder {
   std::vector<std::uint64_t> ancestors_;
 };
 
-}  // namespace
-
-ArenaPlan plan_arena(const std::vector<BufferUse>& buffers, const std::vector<std::vector<int>>& waits_for,
-                     std::size_t alignment) {
-  const StepOrder order(waits_for);
+/// Gives each buffer in turn the lowest offset that is free for it.
+ArenaPlan place_in_turn(const std::vector<BufferUse>& buffers, const std::vector<int>& sequence,
+                        const StepOrder& order, std::size_t alignment) {
   const auto may_share = [&](const BufferUse& a, const BufferUse& b) {
     return !a.exclusive && !b.exclusive &&
            (order.all_before(a.steps, b.steps) || order.all_before(b.steps, a.steps));
   };
   const auto size_of = [&](int buffer) -> std::size_t { return round_up(buffers[buffer].bytes, alignment); };
 
-  std::vector<int> largest_first(buffers.size());
-  std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::stable_sort(largest_first.begin(), largest_first.end(),
-                   [&](int a, int b) { return size_of(a) > size_of(b); });
-
   ArenaPlan plan{std::vector<std::size_t>(buffers.size()), 0};
   std::vector<int> by_offset;
-  for (const int buffer : largest_first) {
+  for (const int buffer : sequence) {
     std::size_t offset = 0;
     for (const int placed : by_offset) {
       if (may_share(buffers[buffer], buffers[placed])) continue;
@@ -70,6 +63,28 @@ ArenaPlan plan_arena(const std::vector<BufferUse>& buffers, const std::vector<st
     by_offset.insert(after, buffer);
   }
   return plan;
+}
+
+}  // namespace
+
+ArenaPlan plan_arena(const std::vector<BufferUse>& buffers, const std::vector<std::vector<int>>& waits_for,
+                     std::size_t alignment) {
+  const StepOrder order(waits_for);
+  std::vector<int> sequence(buffers.size());
+  std::iota(sequence.begin(), sequence.end(), 0);
+  std::ranges::stable_sort(sequence, std::greater{}, [&](int buffer) { return buffers[buffer].bytes; });
+  ArenaPlan best = place_in_turn(buffers, sequence, order, alignment);
+  // Largest first leaves gaps. Letting whichever buffer ended up on top go first closes most of them.
+  constexpr int kAttempts = 8;
+  ArenaPlan plan = best;
+  for (int attempt = 0; attempt < kAttempts && !sequence.empty(); ++attempt) {
+    const auto top = std::ranges::max_element(
+        sequence, {}, [&](int buffer) { return plan.offsets[buffer] + buffers[buffer].bytes; });
+    std::rotate(sequence.begin(), top, top + 1);
+    plan = place_in_turn(buffers, sequence, order, alignment);
+    if (plan.bytes < best.bytes) best = plan;
+  }
+  return best;
 }
 
 }  // namespace boxkiln

@@ -49,6 +49,8 @@ void complete(BenchResult& result, const EngineState& engine, const Program& pro
               const std::function<void()>& run, const BenchOptions& options) {
   result.idle_milliseconds =
       measure_idle(run, percentile(result.milliseconds, 0.5), options.idle_milliseconds);
+  // A run frees what timing took.
+  run();
   result.device_bytes = engine.backend().allocated_bytes();
   result.scratch_bytes = program.scratch_bytes();
   if (!options.profile) return;

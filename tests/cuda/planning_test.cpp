@@ -98,6 +98,15 @@ TEST(CudaPlanning, OfOverlappingFusionsTheOneThatGainsMostIsApplied) {
   EXPECT_EQ(fused({0, -1, 0, 0}).size(), 7);
 }
 
+TEST(CudaPlanning, TensorsReuseTheMemoryOfLargeInputsAndOutputs) {
+  Sketch sketch;
+  sketch.output(sketch.conv(sketch.conv(sketch.input({1, 8, 64, 64}), 8), 8));
+  const Plan plan = plan_of(sketch, Precision::fp32);
+  const Schedule schedule = make_schedule(plan, std::vector<std::size_t>(plan.steps.size()));
+  EXPECT_EQ(schedule.bytes_of(Space::input), 0);
+  EXPECT_EQ(schedule.bytes_of(Space::arena), 2 * sketch.inputs[0].bytes().size());
+}
+
 TEST(CudaPlanning, AChannelShuffleIsOneStep) {
   Sketch sketch;
   const ValueId input = sketch.input({1, 8, 6, 6});

@@ -19,7 +19,7 @@ TEST(CudaScratch, BranchesTakeTurnsOnlyIfTogetherTheyExceedTheWorkspace) {
 
   const Schedule tight = make_schedule(plan, needs, 1535);
   EXPECT_EQ(tight.scratch_bytes, 1024);
-  EXPECT_EQ(tight.bytes_of(Space::arena), 1024);
+  EXPECT_EQ(tight.bytes_of(Space::arena), 1024 + tight.bytes_of(Space::output));
   EXPECT_EQ(tight.waits_for[2], std::vector{0});
 }
 

@@ -157,6 +157,23 @@ TEST(cuda, AStoredPlanMakesTheSameChoicesWithoutTiming) {
   EXPECT_TRUE(choices(false) == tuned);
 }
 
+TEST(cuda, RunsAreRightBeforeAndAfterTimingThoughTheyOverwriteTheirInput) {
+  REQUIRE_DEVICE("cuda");
+  const Device& device = Device::open(0);
+  Sketch sketch;
+  sketch.output(sketch.conv(sketch.conv(sketch.input({1, 8, 64, 64}), 8), 8));
+  MemoryStore store;
+  const auto program =
+      std::make_shared<CudaProgram>(device, make_plan(sketch.optimized(), device.target, Precision::fp32),
+                                    CompileOptions{.tune = false}, store);
+  const auto runner = program->make_runner();
+  for (int round = 0; round < 2; ++round) {
+    sketch.expect_results(runner->run(sketch.inputs));
+    sketch.expect_results(runner->run(sketch.inputs));
+    EXPECT_EQ(runner->time(2).size(), 2);
+  }
+}
+
 TEST(cuda, TuningLeavesTheCallersContextAlone) {
   REQUIRE_DEVICE("cuda");
   const Device& device = Device::open(0);

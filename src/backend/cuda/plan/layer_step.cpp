@@ -13,6 +13,8 @@ namespace {
 
 /// The depthwise kernel keeps a channel's weights in registers.
 constexpr std::int64_t kMostDepthwiseTaps = 81;
+/// On smaller layers the libraries are not worth timing against the pipelined kernels.
+constexpr std::int64_t kLeastWorkAgainstPipelined = 1'500'000'000;
 
 Channels describe(const Graph& graph, const Node& node, int axis, Layer& layer) {
   const Shape& data = graph.shape(node.inputs[kLayerData]);
@@ -66,7 +68,8 @@ std::vector<Kernel> kernels_for(const Layer& layer, const Target& target) {
   std::vector<Kernel> pipelined = pipelined_kernels(layer, target, large ? 6 : layer.taps() > 1 ? 2 : 0);
   const int wanted = pipelined.empty() ? (large ? 14 : 3) : layer.taps() > 1 ? 2 : 3;
   std::vector<Kernel> kernels = gemm_kernels(layer, target, wanted);
-  kernels.insert(large && layer.taps() > 1 ? kernels.begin() : kernels.end(), pipelined.begin(), pipelined.end());
+  kernels.insert(large && layer.taps() > 1 ? kernels.begin() : kernels.end(), pipelined.begin(),
+                 pipelined.end());
   return kernels;
 }
 
@@ -150,7 +153,10 @@ Step layer_step(Planner& planner, const Node& node) {
                layer.depthwise ? stored : std::string(name_of(layer.math)),
                layer.pixels() * layer.taps() * channels.inputs * layer.real_outputs,
                least_bytes(layer, channels, weights)};
-  if (step.info.multiply_adds >= kLeastLibraryWork) offer_to_libraries(layer, step);
+  const bool has_pipelined =
+      std::ranges::any_of(step.kernels, [](const Kernel& kernel) { return !kernel.maps.empty(); });
+  if (step.info.multiply_adds >= (has_pipelined ? kLeastWorkAgainstPipelined : kLeastLibraryWork))
+    offer_to_libraries(layer, step);
   return step;
 }
 

@@ -9,6 +9,8 @@ namespace boxkiln::cuda {
 namespace {
 
 constexpr std::size_t kAlignment = 256;
+/// Smaller ones stay as they are from run to run, so that they need not be uploaded again.
+constexpr std::size_t kLeastOverwrittenInput = 65536;
 
 /// Every element is written once, so a step only waits for the earlier writers of what it reads.
 std::vector<std::vector<int>> find_dependencies(const Plan& plan) {
@@ -53,6 +55,17 @@ void bound_scratch(Schedule& schedule, const std::vector<std::size_t>& workspace
   schedule.scratch_bytes = std::ranges::max(workspace_bytes);
 }
 
+/// The order of the steps, numbered from 1, between the upload and the download.
+std::vector<std::vector<int>> with_transfers(const std::vector<std::vector<int>>& waits_for) {
+  std::vector<std::vector<int>> order(waits_for.size() + 2, {0});
+  order.front().clear();
+  for (int step = 0; step < waits_for.size(); ++step) {
+    for (const int earlier : waits_for[step]) order[step + 1].push_back(earlier + 1);
+    order.back().push_back(step + 1);
+  }
+  return order;
+}
+
 }  // namespace
 
 bool Schedule::has_branches() const {
@@ -63,33 +76,46 @@ bool Schedule::has_branches() const {
 }
 
 Schedule make_schedule(const Plan& plan, const std::vector<std::size_t>& workspace_bytes,
-                       std::size_t most_scratch_bytes) {
+                       std::size_t most_scratch_bytes, Order order) {
   const std::size_t buffers = plan.buffers.size();
   Schedule schedule{find_dependencies(plan), std::vector<std::size_t>(buffers), std::vector<bool>(buffers)};
+  for (int step = 1; order == Order::chain && step < plan.steps.size(); ++step)
+    schedule.waits_for[step] = {step - 1};
   bound_scratch(schedule, workspace_bytes, most_scratch_bytes);
   std::vector<BufferUse> uses(buffers);
-  for (int step = 0; step < plan.steps.size(); ++step) {
-    for (const Argument& argument : plan.steps[step].arguments) uses[argument.buffer].steps.push_back(step);
-    uses.push_back({workspace_bytes[step], {step}});
+  const int steps = static_cast<int>(plan.steps.size());
+  for (int step = 0; step < steps; ++step) {
+    for (const Argument& argument : plan.steps[step].arguments)
+      uses[argument.buffer].steps.push_back(step + 1);
+    uses.push_back({workspace_bytes[step], {step + 1}});
   }
+  BufferUse outputs{0, {steps + 1}};
   for (std::size_t index = 0; index < buffers; ++index) {
     const Buffer& buffer = plan.buffers[index];
-    const bool internal = buffer.space == Space::arena || buffer.space == Space::constant;
-    schedule.used[index] = !internal || !uses[index].steps.empty();
-    if (schedule.used[index] && buffer.space == Space::arena) uses[index].bytes = buffer.bytes;
-  }
-  const ArenaPlan arena = plan_arena(uses, schedule.waits_for, kAlignment);
-  schedule.bytes[static_cast<int>(Space::arena)] = arena.bytes;
-  schedule.workspace_offsets.assign(arena.offsets.begin() + buffers, arena.offsets.end());
-  for (std::size_t index = 0; index < buffers; ++index) {
-    const Buffer& buffer = plan.buffers[index];
-    if (buffer.space == Space::arena) {
-      schedule.offsets[index] = arena.offsets[index];
-    } else if (schedule.used[index]) {
-      std::size_t& end = schedule.bytes[static_cast<int>(buffer.space)];
+    BufferUse& use = uses[index];
+    const bool overwritten = buffer.space == Space::input && buffer.bytes >= kLeastOverwrittenInput;
+    const Space space = schedule.spaces.emplace_back(overwritten ? Space::arena : buffer.space);
+    if (overwritten) use.steps.push_back(0);
+    if (space == Space::output) outputs.steps.insert(outputs.steps.end(), use.steps.begin(), use.steps.end());
+    schedule.used[index] = (space != Space::arena && space != Space::constant) || !use.steps.empty();
+    if (!schedule.used[index]) continue;
+    if (space == Space::arena) {
+      use.bytes = buffer.bytes;
+    } else {
+      std::size_t& end = schedule.bytes[static_cast<int>(space)];
       schedule.offsets[index] = end;
       end += round_up(buffer.bytes, kAlignment);
     }
+  }
+  outputs.bytes = schedule.bytes_of(Space::output);
+  uses.push_back(outputs);
+
+  const ArenaPlan arena = plan_arena(uses, with_transfers(schedule.waits_for), kAlignment);
+  schedule.bytes[static_cast<int>(Space::arena)] = arena.bytes;
+  schedule.workspace_offsets.assign(arena.offsets.begin() + buffers, arena.offsets.end() - 1);
+  schedule.outputs_offset = arena.offsets.back();
+  for (std::size_t index = 0; index < buffers; ++index) {
+    if (schedule.spaces[index] == Space::arena) schedule.offsets[index] = arena.offsets[index];
   }
   return schedule;
 }

@@ -13,6 +13,10 @@ struct Schedule {
   std::vector<std::size_t> offsets;
   /// Whether a step or a port uses the buffer; the others get no memory.
   std::vector<bool> used;
+  /// Large inputs lie in the arena, whose later tensors overwrite them.
+  std::vector<Space> spaces;
+  /// Where the outputs' space lies in the arena, which uses it for earlier tensors.
+  std::size_t outputs_offset = 0;
   /// Of each step's scratch memory, in the arena.
   std::vector<std::size_t> workspace_offsets;
   std::array<std::size_t, kSpaces> bytes{};
@@ -23,8 +27,11 @@ struct Schedule {
   bool has_branches() const;
 };
 
+/// Steps that run one after the other can share more memory.
+enum class Order { branches, chain };
+
 /// Steps that would together use more than `most_scratch_bytes` do not run side by side.
 Schedule make_schedule(const Plan& plan, const std::vector<std::size_t>& workspace_bytes,
-                       std::size_t most_scratch_bytes = SIZE_MAX);
+                       std::size_t most_scratch_bytes = SIZE_MAX, Order order = Order::branches);
 
 }  // namespace boxkiln::cuda

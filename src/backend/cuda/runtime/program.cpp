@@ -1,6 +1,7 @@
 #include "backend/cuda/runtime/program.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backend/cuda/runtime/hints.h"
 #include "backend/cuda/runtime/runner.h"
@@ -23,10 +24,11 @@ CudaProgram::CudaProgram(const Device& device, Plan plan, const CompileOptions& 
     step.info.tactic = tactic.name();
     if (tactic.uses_library() && step.product) step.info.precision = name_of(step.product->math);
   }
-  schedule_ = make_schedule(plan_, workspace_bytes, options.workspace_bytes);
+  const Schedule branches = make_schedule(plan_, workspace_bytes, options.workspace_bytes, Order::branches);
+  const Schedule chain = make_schedule(plan_, workspace_bytes, options.workspace_bytes, Order::chain);
+  schedule_ = chain;
   upload_constants();
-  hints_ = make_hints(plan_, schedule_, tactics_, address_of(constants_));
-  runs_branches_ = schedule_.has_branches() && prefers_branches(options.tune, store);
+  adopt(branches.has_branches() && prefers(branches, chain, options.tune, store) ? branches : chain);
   for (Step& step : plan_.steps) step.kernels.clear();
 }
 
@@ -43,22 +45,31 @@ void CudaProgram::upload_constants() {
   for (Buffer& buffer : plan_.buffers) buffer.contents = {};
 }
 
-/// Branches fill an idle GPU, but a step with two predecessors cannot start early. Only timing tells.
-bool CudaProgram::prefers_branches(bool tune, PlanStore& store) const {
+void CudaProgram::adopt(const Schedule& schedule) {
+  schedule_ = schedule;
+  hints_ = make_hints(plan_, schedule_, tactics_, address_of(constants_));
+}
+
+/// Branches fill an idle GPU, but take more memory, and a step with two predecessors cannot start early.
+bool CudaProgram::prefers(const Schedule& branches, const Schedule& chain, bool tune, PlanStore& store) {
   std::string description;
   for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
-    description += hash_of(plan_.steps[index].kernels[0].source) + join(schedule_.waits_for[index]);
+    description += hash_of(plan_.steps[index].kernels[0].source) + tactics_[index]->name() +
+                   join(branches.waits_for[index]);
   }
   const std::string key = "order/" + hash_of(description);
   if (const std::optional<std::string> stored = store.find(key)) return *stored == "branches";
   if (!tune) return false;
   const TimingLock lock;
-  const auto time = [&](bool branches) {
-    return std::ranges::min(CudaRunner(*this, nullptr, branches).time(8));
+  // A hundredth of the time is worth three of the memory.
+  const auto cost = [&](const Schedule& schedule) {
+    adopt(schedule);
+    const auto bytes = static_cast<double>(schedule.bytes_of(Space::constant) + arena_bytes());
+    return std::ranges::min(CudaRunner(*this, nullptr).time(8)) * std::cbrt(bytes);
   };
-  const bool faster = time(true) < time(false);
-  store.put(key, faster ? "branches" : "chain");
-  return faster;
+  const bool better = cost(branches) < cost(chain);
+  store.put(key, better ? "branches" : "chain");
+  return better;
 }
 
 std::vector<StepInfo> CudaProgram::steps() const {
@@ -68,12 +79,11 @@ std::vector<StepInfo> CudaProgram::steps() const {
 }
 
 std::size_t CudaProgram::arena_bytes() const {
-  return schedule_.bytes_of(Space::arena) + schedule_.bytes_of(Space::input) +
-         schedule_.bytes_of(Space::output);
+  return schedule_.bytes_of(Space::arena) + schedule_.bytes_of(Space::input);
 }
 
 std::unique_ptr<Runner> CudaProgram::make_runner() const {
-  return std::make_unique<CudaRunner>(*this, shared_from_this(), runs_branches_);
+  return std::make_unique<CudaRunner>(*this, shared_from_this());
 }
 
 }  // namespace boxkiln::cuda

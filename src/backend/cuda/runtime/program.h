@@ -25,7 +25,8 @@ class CudaProgram final : public Program {
 
  private:
   void upload_constants();
-  bool prefers_branches(bool tune, PlanStore& store) const;
+  void adopt(const Schedule& schedule);
+  bool prefers(const Schedule& branches, const Schedule& chain, bool tune, PlanStore& store);
 
   const Device& device_;
   Plan plan_;
@@ -34,7 +35,6 @@ class CudaProgram final : public Program {
   Schedule schedule_;
   Memory constants_;
   std::vector<CacheHints> hints_;
-  bool runs_branches_ = false;
 };
 
 }  // namespace boxkiln::cuda

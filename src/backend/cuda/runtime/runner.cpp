@@ -7,7 +7,7 @@
 
 namespace boxkiln::cuda {
 
-CudaRunner::CudaRunner(const CudaProgram& program, std::shared_ptr<const Program> owner, bool runs_branches)
+CudaRunner::CudaRunner(const CudaProgram& program, std::shared_ptr<const Program> owner)
     : program_(program),
       owner_(std::move(owner)),
       stream_(program.device()),
@@ -20,24 +20,28 @@ CudaRunner::CudaRunner(const CudaProgram& program, std::shared_ptr<const Program
     if (program.tactic(step).uses_library()) program.tactic(step).enqueue(stream_, bindings_of(step));
   }
   stream_.wait();
-  recording_ = stream_.record([&] { enqueue_steps(runs_branches); });
+  recording_ = record();
 }
 
 void CudaRunner::allocate() {
   const Device& device = program_.device();
   const Schedule& schedule = program_.schedule();
-  for (const Space space : {Space::arena, Space::input, Space::output, Space::mapped}) {
+  for (const Space space : {Space::arena, Space::input, Space::mapped}) {
     Memory& memory = memory_[static_cast<int>(space)];
     memory =
         (space == Space::mapped ? allocate_pinned : allocate_on_device)(device, schedule.bytes_of(space));
     stream_.clear(memory, schedule.bytes_of(space));
   }
+  const Memory& arena = memory_of(Space::arena);
+  memory_[static_cast<int>(Space::output)] = Memory(arena, arena.get() + schedule.outputs_offset);
   memory_[static_cast<int>(Space::constant)] = program_.constants();
   outputs_on_host_ = allocate_pinned(device, schedule.bytes_of(Space::output));
 }
 
 std::byte* CudaRunner::start_of(int buffer) const {
-  return memory_of(program_.plan().buffers[buffer].space).get() + program_.schedule().offsets[buffer];
+  if (const auto apart = repetition_.inputs.find(buffer); apart != repetition_.inputs.end())
+    return apart->second.get();
+  return memory_of(program_.schedule().spaces[buffer]).get() + program_.schedule().offsets[buffer];
 }
 
 Bindings CudaRunner::bindings_of(int step) const {
@@ -50,19 +54,33 @@ Bindings CudaRunner::bindings_of(int step) const {
   return bindings;
 }
 
-void CudaRunner::enqueue_steps(bool runs_branches) const {
-  std::vector<std::vector<CUgraphNode>> last_nodes;
-  for (int step = 0; step < program_.plan().steps.size(); ++step) {
-    if (runs_branches) {
+Recording CudaRunner::record() const {
+  return stream_.record([&] {
+    std::vector<std::vector<CUgraphNode>> last_nodes;
+    for (int step = 0; step < program_.plan().steps.size(); ++step) {
       std::vector<CUgraphNode> nodes;
       for (const int earlier : program_.schedule().waits_for[step]) {
         nodes.insert(nodes.end(), last_nodes[earlier].begin(), last_nodes[earlier].end());
       }
       stream_.set_predecessors(nodes);
+      program_.tactic(step).enqueue(stream_, bindings_of(step));
+      last_nodes.push_back(stream_.predecessors());
     }
-    program_.tactic(step).enqueue(stream_, bindings_of(step));
-    last_nodes.push_back(stream_.predecessors());
+  });
+}
+
+void CudaRunner::set_inputs_apart() {
+  if (repetition_.recording) return;
+  const Plan& plan = program_.plan();
+  for (std::size_t index = 0; index < plan.inputs.size(); ++index) {
+    const int buffer = plan.inputs[index].buffer;
+    if (program_.schedule().spaces[buffer] != Space::arena) continue;
+    const std::size_t bytes = plan.buffers[buffer].bytes;
+    const Memory& memory = repetition_.inputs[buffer] = allocate_on_device(program_.device(), bytes);
+    last_inputs_.empty() ? stream_.clear(memory, bytes)
+                         : stream_.upload(address_of(memory), last_inputs_[index].bytes());
   }
+  repetition_.recording = repetition_.inputs.empty() ? recording_ : record();
 }
 
 void CudaRunner::check_inputs(Tensors inputs) const {
@@ -90,6 +108,8 @@ void CudaRunner::upload_input(std::size_t index, std::span<const std::byte> byte
 std::optional<std::vector<Tensor>> CudaRunner::enqueue(Tensors inputs, void* stream) {
   const DeviceScope scope(program_.device());
   check_inputs(inputs);
+  repetition_ = {};
+  last_inputs_.clear();
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     known_inputs_[index].clear();
     const std::span<const std::byte> bytes = inputs[index].bytes();
@@ -115,6 +135,8 @@ std::vector<Tensor> CudaRunner::run(Tensors inputs) {
   const Plan& plan = program_.plan();
   take_fault();  // Timing may have left one.
   check_inputs(inputs);
+  repetition_ = {};
+  last_inputs_.assign(inputs.begin(), inputs.end());
   for (std::size_t index = 0; index < inputs.size(); ++index) upload_input(index, inputs[index].bytes());
   stream_.play(recording_);
   stream_.copy(outputs_on_host_, memory_of(Space::output), program_.schedule().bytes_of(Space::output));
@@ -138,11 +160,13 @@ void CudaRunner::stage(std::span<Frame> frames) {
 
 std::vector<double> CudaRunner::time(int repeats) {
   const DeviceScope scope(program_.device());
-  return stream_.time(recording_, repeats);
+  set_inputs_apart();
+  return stream_.time(repetition_.recording, repeats);
 }
 
 std::vector<double> CudaRunner::profile(int repeats) {
   const DeviceScope scope(program_.device());
+  set_inputs_apart();
   // No step overwrites what it reads, so taken in order each one repeats on its real data.
   std::vector<double> times;
   for (int step = 0; step < program_.plan().steps.size(); ++step) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "backend/cuda/runtime/program.h"
 #include "backend/cuda/runtime/staging.h"
 
@@ -8,7 +10,7 @@ namespace boxkiln::cuda {
 /// One caller's stream, arena and CUDA graph. The graph never changes; uploads happen outside it.
 class CudaRunner final : public Runner {
  public:
-  CudaRunner(const CudaProgram& program, std::shared_ptr<const Program> owner, bool runs_branches);
+  CudaRunner(const CudaProgram& program, std::shared_ptr<const Program> owner);
 
   std::vector<Tensor> run(Tensors inputs) override;
   std::optional<std::vector<Tensor>> enqueue(Tensors inputs, void* stream) override;
@@ -24,7 +26,8 @@ class CudaRunner final : public Runner {
   Bindings bindings_of(int step) const;
   void check_inputs(Tensors inputs) const;
   void upload_input(std::size_t index, std::span<const std::byte> bytes);
-  void enqueue_steps(bool runs_branches) const;
+  Recording record() const;
+  void set_inputs_apart();
 
   const CudaProgram& program_;
   std::shared_ptr<const Program> owner_;
@@ -35,6 +38,14 @@ class CudaRunner final : public Runner {
   /// What each small input holds on the device, or nothing if that is not known.
   std::vector<std::vector<std::byte>> known_inputs_;
   Recording recording_;
+
+  /// A run overwrites its large inputs, so repeating it takes a second recording, which reads them elsewhere.
+  struct Repetition {
+    std::map<int, Memory> inputs;  ///< By buffer.
+    Recording recording;
+  };
+  std::vector<Tensor> last_inputs_;
+  Repetition repetition_;
 };
 
 }  // namespace boxkiln::cuda

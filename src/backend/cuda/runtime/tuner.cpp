@@ -17,6 +17,13 @@ namespace {
 /// The tactics left in the running for the steps that do the same work.
 using Contest = std::vector<TacticPointer>;
 
+/// A library takes time to load, and its kernels neither start early nor follow hints, so it must win
+/// clearly.
+double handicapped(const Timing& timing) {
+  constexpr double kLibraryHandicap = 1.03;
+  return timing.milliseconds * (timing.tactic->uses_library() ? kLibraryHandicap : 1);
+}
+
 std::string cubin_key(const Kernel& kernel) {
   return "cubin/" + hash_of(kernel.source);
 }
@@ -144,7 +151,7 @@ class Tuner {
         const std::vector<Timing> timed = with_subject(text("node '{}'", step.info.name), [&] {
           return trials().time(plan_, step, contest_of(step), false);
         });
-        crown(step, std::ranges::min(timed, {}, &Timing::milliseconds).tactic);
+        crown(step, std::ranges::min(timed, {}, handicapped).tactic);
       }
       report("Timing tactics", index + 1, plan_.steps.size());
     }
