@@ -19,7 +19,7 @@ from pytorch_peer import COMPILE_THREADS, Peer
 from worker import Worker
 
 CORES = len(os.sched_getaffinity(0))
-# Builds and autotuning, which leave their cores idle while they wait for the GPU.
+# Builds, which leave their cores idle while they wait for the GPU.
 AT_ONCE = max(1, CORES * 3 // (2 * COMPILE_THREADS))
 # The case whose build is timed, and which is also built from Boxkiln's own kernels alone.
 BUILD_CASE = "resnet50_1"
@@ -156,7 +156,7 @@ class Benchmark:
 
         for mode in self.options.modes:
             if mode not in first:
-                in_parallel(partial(self.prepare_peer, modes=[mode]), self.cases, AT_ONCE)
+                in_parallel(partial(self.prepare_peer, modes=[mode]), self.cases, CORES)
                 self.time_peers([mode])
 
 

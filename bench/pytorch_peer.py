@@ -20,7 +20,6 @@ COMPILE_THREADS = 4
 COPY_THREADS = (1, 2, 4, 8)
 INDUCTOR_OPTIONS: dict[str, dict[str, object]] = {
     "compile": {},
-    "autotune-1x1": {"max_autotune_gemm": True, "max_autotune_conv_backends": "ATEN"},
     # What the mode "max-autotune-no-cudagraphs" stands for. The graph is captured here instead.
     "max-autotune": {"max_autotune": True, "coordinate_descent_tuning": True},
 }

@@ -18,7 +18,7 @@ NARROWING: dict[str, list[Any]] = {
     "batches": [1, 32],
     "parts": ["pipeline", "build", "own"],
 }
-MODES = ["cudnn-fused", "compile", "autotune-1x1", "max-autotune"]
+MODES = ["cudnn-fused", "compile", "max-autotune"]
 
 
 def parse_arguments() -> argparse.Namespace:
