@@ -113,6 +113,7 @@ const std::vector<LayerCase>& layer_cases() {
       {"channels_3_to_17", Convolution{{3, 3, 37, 41}, 17, 3, 1, 1, false, Function::sigmoid}},
       {"channels_17_to_85", Convolution{{2, 17, 33, 29}, 85, 3, 1, 1, true}},
       {"strided_pointwise", Convolution{{3, 85, 31, 34}, 72, 1, 2}},
+      {"stride_that_skips_nothing", Convolution{{70, 85, 1, 1}, 40, 1, 2}},
       {"one_pixel", Convolution{{1, 1000, 1, 1}, 85}},
       {"odd_groups", Convolution{{2, 51, 17, 19}, 15, 3, 2, 3}},
       {"dilated", Lopsided{{2, 85, 27, 35}, 40, {{3, 3}, {1, 1}, {3, 2}, {3, 2, 3, 2}}}},

@@ -174,6 +174,19 @@ TEST(cuda, RunsAreRightBeforeAndAfterTimingThoughTheyOverwriteTheirInput) {
   }
 }
 
+TEST(cuda, AMapOfMillionsOfElementsWritesEachOne) {
+  REQUIRE_DEVICE("cuda");
+  const Device& device = Device::open(0);
+  Sketch sketch;
+  const ValueId input = sketch.input({3, 85, 16673});
+  sketch.output(sketch.transpose(input, {0, 2, 1}));
+  sketch.output(sketch.apply(Function::neg, {input}));
+  MemoryStore store;
+  const auto program = std::make_shared<CudaProgram>(
+      device, make_plan(sketch.optimized(), device.target, Precision::fp32), CompileOptions{}, store);
+  sketch.expect_results(program->make_runner()->run(sketch.inputs));
+}
+
 TEST(cuda, TuningLeavesTheCallersContextAlone) {
   REQUIRE_DEVICE("cuda");
   const Device& device = Device::open(0);

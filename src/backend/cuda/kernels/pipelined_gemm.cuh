@@ -92,7 +92,7 @@ class PipelinedGemm {
       Tile::kWidth + (Layer::kKernelWidth - 1) * Layer::kDilationX / Layer::kStrideX;
   static constexpr int kPatchHeight =
       Tile::kHeight + (Layer::kKernelHeight - 1) * Layer::kDilationY / Layer::kStrideY;
-  static constexpr int kPhases = Layer::kStrideY * Layer::kStrideX;
+  static constexpr int kPhases = kPatches ? Layer::kStrideY * Layer::kStrideX : 1;
   static constexpr int kPhaseBytes = Tile::kDataSlotBytes / kPhases;
 
   static constexpr int kColumnTiles = ceil_div(Layer::kOutputs, Tile::kChannels);

@@ -6,8 +6,6 @@
 namespace boxkiln::cuda {
 namespace {
 
-constexpr int kThreads = 128;
-
 /// What one thread makes.
 struct Patch {
   int channels;
@@ -31,14 +29,16 @@ std::vector<Kernel> depthwise_kernels(const Layer& layer, const Target& target) 
   if (small) patches = {{2, 1, 1}, {4, 1, 2}};
   if (layer.window.dilations != Shape{1, 1}) patches = {{2, 1, 1}, {4, 1, 1}};
 
+  // Starting very many blocks would take longer than their work.
+  const int threads = threads_for(layer, patches[0]) > 8 * threads_to_fill ? 256 : 128;
   std::vector<Kernel> kernels;
   for (const Patch& patch : patches) {
     const std::string call =
         text("depthwise<Layer, {}, {}, {}>(arguments, hints);\n", patch.channels, patch.height, patch.width);
     kernels.push_back({text("depthwise {}x{}x{}", patch.height, patch.width, patch.channels),
                        "#include \"depthwise.cuh\"\n" + layer_source(layer) +
-                           entry_point(text("__launch_bounds__({})", kThreads), "LayerArguments", call),
-                       ceil_div(threads_for(layer, patch), kThreads), kThreads});
+                           entry_point(text("__launch_bounds__({})", threads), "LayerArguments", call),
+                       ceil_div(threads_for(layer, patch), threads), threads});
   }
   return kernels;
 }

@@ -8,6 +8,10 @@ namespace boxkiln::cuda {
 namespace {
 
 constexpr int kThreads = 128;
+/// A GPU starts about one block a nanosecond, so a large map is made of few, heavy ones.
+constexpr std::int64_t kMostBlocks = 8192;
+constexpr int kHeavyThreads = 512;
+constexpr int kHeavyTurns = 4;
 constexpr std::int64_t kTileSide = 8;
 constexpr std::int64_t kMostPixelChannels = 16;
 
@@ -81,19 +85,22 @@ Step map_step(Planner& planner, ValueId value, const Place& to) {
                          : walk_in_order(extents, outermost_first, each);
   if (whole_pixels) walk.positions[inner] = text("pack * {}", lanes.width);
   const Index& positions = walk.positions;
-  const std::int64_t threads = walk.threads;
-  std::string body =
-      text("const unsigned thread = hints.block() * {} + threadIdx.x;\nif (thread >= {}{}) return;\n",
-           kThreads, threads, walk.outside);
-  std::string each_pack = text("UNROLL for (int pack = 0; pack < {}; ++pack) {{\n", each / lanes.width);
+  const int threads = walk.threads > kMostBlocks * kThreads ? kHeavyThreads : kThreads;
+  const int turns = walk.threads > kMostBlocks * threads && !whole_pixels ? kHeavyTurns : 1;
+  const std::int64_t packs = turns * each / lanes.width;
+  std::string each_pack = text(
+      "UNROLL for (int pack = 0; pack < {}; ++pack) {{\n"
+      "const unsigned thread = hints.block() * {} + threadIdx.x + pack % {} * {};\nif (thread >= {}{}) "
+      "continue;\n",
+      packs, threads * turns, turns, threads, walk.threads, walk.outside);
   for (int axis = 0; axis < rank; ++axis)
     each_pack += text("const int {} = {};\n", index[axis], positions[axis]);
 
   // All loads come before the first store, which they could not be moved past.
   KernelWriter writer(planner.placement());
-  body += text("Pack<{}, {}> results[{}];\n", computed_type(planner.graph().type(value).element), lanes.width,
-               each / lanes.width) +
-          each_pack;
+  std::string body = text("Pack<{}, {}> results[{}];\n", computed_type(planner.graph().type(value).element),
+                          lanes.width, packs) +
+                     each_pack;
   if (extents == to.shape) {
     body +=
         text("const auto result = {};\nUNROLL for (int j = 0; j < {}; ++j) results[pack][j] = result[j];\n",
@@ -110,7 +117,8 @@ Step map_step(Planner& planner, ValueId value, const Place& to) {
   body += "}\n" + each_pack + writer.write(to, index, lanes, "results[pack]") + ";\n}\n";
   const Node* node = planner.placement().producer(value);
   return writer.finish(node != nullptr ? node->name : planner.graph().values[value].name, "",
-                       {text("map x{}", lanes.width), "", ceil_div(threads, kThreads), kThreads}, body);
+                       {text("map x{}", lanes.width), "", ceil_div(walk.threads, threads * turns), threads},
+                       body);
 }
 
 }  // namespace boxkiln::cuda

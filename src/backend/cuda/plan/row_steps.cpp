@@ -145,8 +145,7 @@ Step arg_reduce_step(Planner& planner, const Node& node) {
 
 Step softmax_step(Planner& planner, const Node& node) {
   const Softmax& op = *node.as<Softmax>();
-  const std::vector<int> along =
-      op.trailing_axes ? axes_from(planner, node, op.axis) : std::vector{axis_of(planner, node, op.axis)};
+  const std::vector along{axis_of(planner, node, op.axis)};
   const bool is_short = RowKernel(planner, node, along).length() <= kLongestShortRow;
   if (!is_short) planner.prepare_rereading(node.inputs[0]);
   RowKernel kernel(planner, node, along);
