@@ -15,21 +15,32 @@ namespace boxkiln::cuda {
 CudaProgram::CudaProgram(const Device& device, Plan plan, const CompileOptions& options, PlanStore& store)
     : device_(device), plan_(std::move(plan)), threads_(options.threads) {
   const DeviceScope scope(device);
-  tactics_ = choose_tactics(device, plan_, options, store);
-  std::vector<std::size_t> workspace_bytes;
+  choose(options, store);
   for (std::size_t index = 0; index < tactics_.size(); ++index) {
     const Tactic& tactic = *tactics_[index];
     Step& step = plan_.steps[index];
-    workspace_bytes.push_back(tactic.workspace_bytes());
     step.info.tactic = tactic.name();
     if (tactic.uses_library() && step.product) step.info.precision = name_of(step.product->math);
   }
-  const Schedule branches = make_schedule(plan_, workspace_bytes, options.workspace_bytes, Order::branches);
-  const Schedule chain = make_schedule(plan_, workspace_bytes, options.workspace_bytes, Order::chain);
-  schedule_ = chain;
-  upload_constants();
+  const Schedule branches = schedule_in(Order::branches, options);
+  const Schedule chain = schedule_in(Order::chain, options);
   adopt(branches.has_branches() && prefers(branches, chain, options.tune, store) ? branches : chain);
   for (Step& step : plan_.steps) step.kernels.clear();
+}
+
+void CudaProgram::choose(const CompileOptions& options, PlanStore& store) {
+  std::optional<CudaRunner> runner;
+  tactics_ = choose_tactics(device_, plan_, options, store, [&](const std::vector<TacticPointer>& tactics) {
+    tactics_ = tactics;
+    adopt(runner ? schedule_ : schedule_in(Order::chain, options));
+    return (runner ? *runner : runner.emplace(*this, nullptr)).time_afresh();
+  });
+}
+
+Schedule CudaProgram::schedule_in(Order order, const CompileOptions& options) const {
+  std::vector<std::size_t> workspace_bytes;
+  for (const TacticPointer& tactic : tactics_) workspace_bytes.push_back(tactic->workspace_bytes());
+  return make_schedule(plan_, workspace_bytes, options.workspace_bytes, order);
 }
 
 void CudaProgram::upload_constants() {
@@ -47,6 +58,8 @@ void CudaProgram::upload_constants() {
 
 void CudaProgram::adopt(const Schedule& schedule) {
   schedule_ = schedule;
+  // Every schedule of a plan has them in the same places.
+  if (!constants_) upload_constants();
   hints_ = make_hints(plan_, schedule_, tactics_, address_of(constants_));
 }
 
@@ -65,7 +78,7 @@ bool CudaProgram::prefers(const Schedule& branches, const Schedule& chain, bool 
   const auto cost = [&](const Schedule& schedule) {
     adopt(schedule);
     const auto bytes = static_cast<double>(schedule.bytes_of(Space::constant) + arena_bytes());
-    return std::ranges::min(CudaRunner(*this, nullptr).time(8)) * std::cbrt(bytes);
+    return CudaRunner(*this, nullptr).time_afresh() * std::cbrt(bytes);
   };
   const bool better = cost(branches) < cost(chain);
   store.put(key, better ? "branches" : "chain");

@@ -24,6 +24,8 @@ class CudaProgram final : public Program {
   const Memory& constants() const { return constants_; }
 
  private:
+  void choose(const CompileOptions& options, PlanStore& store);
+  Schedule schedule_in(Order order, const CompileOptions& options) const;
   void upload_constants();
   void adopt(const Schedule& schedule);
   bool prefers(const Schedule& branches, const Schedule& chain, bool tune, PlanStore& store);

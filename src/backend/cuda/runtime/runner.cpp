@@ -164,6 +164,12 @@ std::vector<double> CudaRunner::time(int repeats) {
   return stream_.time(repetition_.recording, repeats);
 }
 
+double CudaRunner::time_afresh() {
+  constexpr int kRepeats = 6;
+  set_inputs_apart();
+  return std::ranges::min(stream_.time(record(), kRepeats));
+}
+
 std::vector<double> CudaRunner::profile(int repeats) {
   const DeviceScope scope(program_.device());
   set_inputs_apart();

@@ -18,6 +18,8 @@ class CudaRunner final : public Runner {
   void stage(std::span<Frame> frames) override;
   std::vector<double> time(int repeats) override;
   std::vector<double> profile(int repeats) override;
+  /// The least milliseconds of a few runs with the program's present tactics, which may have changed.
+  double time_afresh();
 
  private:
   void allocate();

@@ -15,8 +15,6 @@ namespace {
 
 /// Wide enough for any rounding, since it only has to catch a tactic that computes something else.
 constexpr float kMostDisagreement = 0.01F;
-/// Tactics this close to the best get a second timing, in case the clock was still rising.
-constexpr double kCloseEnough = 1.25;
 /// A step this heavy hides the gaps between launches, so that few need be timed.
 constexpr std::int64_t kHeavyBytes = 50'000'000;
 constexpr std::size_t kExtremesBytes = 2 * sizeof(float);

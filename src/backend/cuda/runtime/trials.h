@@ -15,6 +15,9 @@ class TimingLock {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
 };
 
+/// Tactics this close to the best are timed again, in case the clock was still rising.
+inline constexpr double kCloseEnough = 1.25;
+
 struct Timing {
   double milliseconds = 0;
   TacticPointer tactic;

@@ -14,6 +14,8 @@
 namespace boxkiln::cuda {
 namespace {
 
+constexpr std::size_t kMostRunnersUp = 4;
+
 /// The tactics left in the running for the steps that do the same work.
 using Contest = std::vector<TacticPointer>;
 
@@ -33,17 +35,23 @@ class Tuner {
   Tuner(const Device& device, Plan& plan, const CompileOptions& options, PlanStore& store)
       : device_(device), plan_(plan), options_(options), store_(store) {}
 
-  std::vector<TacticPointer> run() {
+  std::vector<TacticPointer> run(const PlanTimer& time_plan) {
     apply_fusions(plan_, fusion_gains());
     for (const Step& step : plan_.steps) enter(step);
     make_tactics();
     decide_steps();
     std::vector<TacticPointer> chosen;
-    for (const Step& step : plan_.steps) {
-      chosen.push_back(contest_of(step)[0]);
-      const auto kernel = std::ranges::find(step.kernels, chosen.back()->name(), &Kernel::name);
+    for (const Step& step : plan_.steps) chosen.push_back(contest_of(step)[0]);
+    hold_runoffs(runoffs(), time_plan, chosen);
+    for (std::size_t index = 0; index < chosen.size(); ++index) {
+      const Step& step = plan_.steps[index];
+      if (chosen[index] != contest_of(step)[0]) {
+        trace_tuning(step.info.name, chosen[index]->name(), "faster among its neighbours");
+        crown(step, chosen[index]);
+      }
+      const auto kernel = std::ranges::find(step.kernels, chosen[index]->name(), &Kernel::name);
       if (kernel != step.kernels.end() && !store_.find(cubin_key(*kernel)))
-        store_.put(cubin_key(*kernel), chosen.back()->save());
+        store_.put(cubin_key(*kernel), chosen[index]->save());
     }
     return chosen;
   }
@@ -144,14 +152,37 @@ class Tuner {
     store_.put(key_of(step), winner->name() + (winner->uses_library() ? "\n" + winner->save() : ""));
   }
 
+  /// Crowns the fastest, and keeps those of our kernels that come close.
+  void rank(const Step& step, std::vector<Timing> timed) {
+    std::ranges::sort(timed, {}, handicapped);
+    crown(step, timed[0].tactic);
+    std::vector<TacticPointer>& close = runners_up_[key_of(step)];
+    for (const Timing& timing : std::span(timed).subspan(1)) {
+      if (close.size() < kMostRunnersUp && !timing.tactic->uses_library() &&
+          timing.milliseconds < kCloseEnough * timed[0].milliseconds)
+        close.push_back(timing.tactic);
+    }
+  }
+
+  std::vector<Runoff> runoffs() const {
+    std::map<std::string, Runoff> by_key;
+    for (int index = 0; index < plan_.steps.size(); ++index) {
+      const auto close = runners_up_.find(key_of(plan_.steps[index]));
+      if (close == runners_up_.end() || close->second.empty()) continue;
+      by_key[close->first].rivals = close->second;
+      by_key[close->first].steps.push_back(index);
+    }
+    std::vector<Runoff> all;
+    for (auto& [key, runoff] : by_key) all.push_back(std::move(runoff));
+    return all;
+  }
+
   void decide_steps() {
     for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
       const Step& step = plan_.steps[index];
       if (contest_of(step).size() > 1) {
-        const std::vector<Timing> timed = with_subject(text("node '{}'", step.info.name), [&] {
-          return trials().time(plan_, step, contest_of(step), false);
-        });
-        crown(step, std::ranges::min(timed, {}, handicapped).tactic);
+        with_subject(text("node '{}'", step.info.name),
+                     [&] { rank(step, trials().time(plan_, step, contest_of(step), false)); });
       }
       report("Timing tactics", index + 1, plan_.steps.size());
     }
@@ -170,7 +201,7 @@ class Tuner {
     rivals.insert(rivals.begin(), chain_tactic(std::move(links)));
     const std::vector<Timing> timed = trials().time(plan_, both, rivals, true);
     const auto best = std::ranges::min_element(timed.begin() + 1, timed.end(), {}, &Timing::milliseconds);
-    if (best != timed.end()) crown(fusion.step, best->tactic);
+    if (best != timed.end()) rank(fusion.step, {timed.begin() + 1, timed.end()});
     const double gain = best != timed.end() ? timed[0].milliseconds - best->milliseconds : 0;
     store_.put(gain_key(fusion), text("{:.0f}", gain * 1e6));
   }
@@ -180,6 +211,7 @@ class Tuner {
   const CompileOptions& options_;
   PlanStore& store_;
   std::map<std::string, Contest> contests_;
+  std::map<std::string, std::vector<TacticPointer>> runners_up_;
   std::vector<TacticJob> jobs_;
   std::optional<Trials> trials_;
 };
@@ -187,8 +219,8 @@ class Tuner {
 }  // namespace
 
 std::vector<TacticPointer> choose_tactics(const Device& device, Plan& plan, const CompileOptions& options,
-                                          PlanStore& store) {
-  return Tuner(device, plan, options, store).run();
+                                          PlanStore& store, const PlanTimer& time_plan) {
+  return Tuner(device, plan, options, store).run(time_plan);
 }
 
 }  // namespace boxkiln::cuda

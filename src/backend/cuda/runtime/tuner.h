@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cuda/runtime/tactic.h"
+#include "backend/cuda/runtime/runoff.h"
 
 namespace boxkiln::cuda {
 
@@ -8,6 +8,6 @@ namespace boxkiln::cuda {
 /// else the fastest if tuning is on, else the likeliest. Equal steps share one. The choices and their machine
 /// code go into the store.
 std::vector<TacticPointer> choose_tactics(const Device& device, Plan& plan, const CompileOptions& options,
-                                          PlanStore& store);
+                                          PlanStore& store, const PlanTimer& time_plan);
 
 }  // namespace boxkiln::cuda
