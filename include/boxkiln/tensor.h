@@ -11,7 +11,20 @@
 namespace boxkiln {
 
 /// Engine files store these numbers.
-enum class DataType { float32, float16, float64, int8, uint8, int32, int64, boolean };
+enum class DataType {
+  float32,
+  float16,
+  float64,
+  int8,
+  uint8,
+  int32,
+  int64,
+  boolean,
+  int16,
+  uint16,
+  uint32,
+  uint64
+};
 
 /// "float32", "int64" and so on.
 std::string_view name_of(DataType type);
@@ -34,6 +47,14 @@ consteval DataType data_type_of() {
     return DataType::int32;
   else if constexpr (std::is_same_v<T, std::int64_t>)
     return DataType::int64;
+  else if constexpr (std::is_same_v<T, std::int16_t>)
+    return DataType::int16;
+  else if constexpr (std::is_same_v<T, std::uint16_t>)
+    return DataType::uint16;
+  else if constexpr (std::is_same_v<T, std::uint32_t>)
+    return DataType::uint32;
+  else if constexpr (std::is_same_v<T, std::uint64_t>)
+    return DataType::uint64;
   else {
     static_assert(std::is_same_v<T, bool>, "no tensor holds this type");
     return DataType::boolean;

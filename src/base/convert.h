@@ -51,6 +51,14 @@ decltype(auto) dispatch(DataType type, Action&& action) {
       return action(std::int64_t{});
     case DataType::boolean:
       return action(bool{});
+    case DataType::int16:
+      return action(std::int16_t{});
+    case DataType::uint16:
+      return action(std::uint16_t{});
+    case DataType::uint32:
+      return action(std::uint32_t{});
+    case DataType::uint64:
+      return action(std::uint64_t{});
     default:
       fail_unsupported("cannot compute on {} elements", name_of(type));
   }

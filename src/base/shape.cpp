@@ -15,7 +15,7 @@ std::size_t TensorType::bytes() const {
 }
 
 std::size_t size_of(DataType type) {
-  constexpr std::array<std::size_t, 8> kSizes{4, 2, 8, 1, 1, 4, 8, 1};
+  constexpr std::array<std::size_t, 12> kSizes{4, 2, 8, 1, 1, 4, 8, 1, 2, 2, 4, 8};
   return kSizes.at(static_cast<std::size_t>(type));
 }
 
@@ -24,7 +24,8 @@ bool is_floating(DataType type) {
 }
 
 std::string_view name_of(DataType type) {
-  constexpr std::array kNames{"float32", "float16", "float64", "int8", "uint8", "int32", "int64", "bool"};
+  constexpr std::array kNames{"float32", "float16", "float64", "int8",   "uint8",  "int32",
+                              "int64",   "bool",    "int16",   "uint16", "uint32", "uint64"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 

@@ -8,6 +8,8 @@
 
 namespace boxkiln {
 
+inline constexpr DataType kLastDataType = DataType::uint64;
+
 struct TensorType {
   DataType element = DataType::float32;
   Shape shape;

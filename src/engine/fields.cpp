@@ -112,7 +112,7 @@ void write_type(ByteWriter& out, DataType type) {
 
 DataType read_type(ByteReader& in) {
   const int number = in.number<std::uint8_t>();
-  if (number > static_cast<int>(DataType::boolean))
+  if (number > static_cast<int>(kLastDataType))
     fail_unsupported("element type {} needs a newer Boxkiln", number);
   return static_cast<DataType>(number);
 }

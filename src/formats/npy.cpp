@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 /// NumPy's codes, in the order of DataType.
-constexpr std::array<std::string_view, 8> kCodes{"f4", "f2", "f8", "i1", "u1", "i4", "i8", "b1"};
+constexpr std::array<std::string_view, 12> kCodes{"f4", "f2", "f8", "i1", "u1", "i4",
+                                                  "i8", "b1", "i2", "u2", "u4", "u8"};
 
 [[noreturn]] void fail_header() {
   fail_input("its NumPy header is cut short or damaged");
@@ -61,9 +62,8 @@ Shape parse_shape(std::string_view text) {
 DataType parse_element(std::string_view description) {
   const auto* code = std::ranges::find(kCodes, skip(description, "<>|="));
   if (code == kCodes.end()) {
-    fail_unsupported(
-        "its elements are '{}'; save them as float16, float32, float64, int8, uint8, int32, int64 or bool",
-        description);
+    fail_unsupported("its elements are '{}'; save them as float16, float32, float64, integers or bool",
+                     description);
   }
   return static_cast<DataType>(code - kCodes.begin());
 }

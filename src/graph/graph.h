@@ -41,6 +41,8 @@ struct Port {
   ValueId value = kNoValue;
   DataType element = DataType::float32;
   std::optional<Shape> declared;
+  /// Of an output that is computed in float32, but that the model declares as float16 or float64.
+  std::optional<DataType> declared_element;
 };
 
 /// Nodes stand in an order in which they can run. Copies share operators and constants.

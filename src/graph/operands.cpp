@@ -125,6 +125,15 @@ Inferred one_output(DataType element, Shape shape) {
   return std::vector{TensorType{element, std::move(shape)}};
 }
 
+Tensor widened(const Tensor& tensor) {
+  if (tensor.type() == DataType::uint64) {
+    for (const std::uint64_t value : tensor.values<std::uint64_t>()) {
+      if (value > INT64_MAX) fail_unsupported("it works on numbers below 2^63, not on {}", value);
+    }
+  }
+  return convert(tensor, is_floating(tensor.type()) ? DataType::float32 : DataType::int64);
+}
+
 Call::Call(const Op& op, Tensors inputs) : types_(inputs.size()), operands_(inputs.size()) {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     if (!inputs[index]) continue;

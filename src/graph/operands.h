@@ -67,12 +67,14 @@ inline Tensor optional_input(Tensors inputs, std::size_t index) {
   return index < inputs.size() ? inputs[index] : Tensor();
 }
 
+/// As float32, or as int64 if it holds integers or bool. Throws on a uint64 that does not fit.
+Tensor widened(const Tensor& tensor);
+
 /// Calls `action` with the elements as a span of float, or of int64 if they are integers or bool.
 template <class Action>
 decltype(auto) with_wide_values(const Tensor& tensor, Action&& action) {
-  const bool floating = is_floating(tensor.type());
-  const Tensor wide = convert(tensor, floating ? DataType::float32 : DataType::int64);
-  return floating ? action(wide.values<float>()) : action(wide.values<std::int64_t>());
+  const Tensor wide = widened(tensor);
+  return is_floating(wide.type()) ? action(wide.values<float>()) : action(wide.values<std::int64_t>());
 }
 
 }  // namespace boxkiln

@@ -25,7 +25,7 @@ TEST(Npy, WritesTheBytesThatNumPyReads) {
 
 TEST(Npy, KeepsEveryTypeAndShape) {
   const Scratch scratch;
-  for (int type = 0; type <= static_cast<int>(DataType::boolean); ++type) {
+  for (int type = 0; type <= static_cast<int>(kLastDataType); ++type) {
     for (const Shape& shape : std::vector<Shape>{{}, {3}, {2, 0}, {2, 1, 3}}) {
       const Tensor written = convert(counting(shape), static_cast<DataType>(type));
       write_npy(scratch / "a.npy", written);

@@ -60,13 +60,22 @@ DataType computed_type(std::int64_t element) {
       return DataType::int64;
     case kBool:
       return DataType::boolean;
+    case kInt16:
+      return DataType::int16;
+    case kUint16:
+      return DataType::uint16;
+    case kUint32:
+      return DataType::uint32;
+    case kUint64:
+      return DataType::uint64;
     default:
       fail_element(element);
   }
 }
 
 Element element_number(DataType type) {
-  constexpr std::array kNumbers{kFloat32, kFloat16, kFloat64, kInt8, kUint8, kInt32, kInt64, kBool};
+  constexpr std::array kNumbers{kFloat32, kFloat16, kFloat64, kInt8,   kUint8,  kInt32,
+                                kInt64,   kBool,    kInt16,   kUint16, kUint32, kUint64};
   return kNumbers.at(static_cast<std::size_t>(type));
 }
 

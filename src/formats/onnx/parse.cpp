@@ -51,6 +51,9 @@ Tensor read_tensor(const onnx_schema_Tensor* message, ExternalData& external) {
       return decode(all(onnx_schema_Tensor_doubles, message));
     case kInt64:
       return decode(all(onnx_schema_Tensor_int64s, message));
+    case kUint32:
+    case kUint64:
+      return decode(all(onnx_schema_Tensor_uint64s, message));
     default:
       return decode(all(onnx_schema_Tensor_int32s, message));
   }

@@ -133,13 +133,29 @@ float Activation::operator()(float x) const {
       return x == 0 ? 1 : 0;
     case Function::is_nan:
       return std::isnan(x) ? 1 : 0;
+    case Function::asin:
+      return std::asin(x);
+    case Function::acos:
+      return std::acos(x);
+    case Function::atan:
+      return std::atan(x);
+    case Function::sinh:
+      return std::sinh(x);
+    case Function::cosh:
+      return std::cosh(x);
+    case Function::asinh:
+      return std::asinh(x);
+    case Function::acosh:
+      return std::acosh(x);
+    case Function::atanh:
+      return std::atanh(x);
     default:
       fail_input("{} is not a function of one value", name_of(function));
   }
 }
 
 float compute(const Activation& function, float a, float b) {
-  if (function.function < Function::add) return function(a);
+  if (function.function < Function::add || function.function > Function::where) return function(a);
   switch (function.function) {
     case Function::add:
       return a + b;
@@ -199,6 +215,16 @@ std::int64_t compute(const Activation& function, std::int64_t a, std::int64_t b)
       return remainder();
     case Function::prelu:
       return a < 0 ? bits * b : bits;
+    case Function::bit_and:
+      return a & b;
+    case Function::bit_or:
+      return a | b;
+    case Function::bit_xor:
+      return a ^ b;
+    case Function::shift_left:
+      return b >= 0 && b < 64 ? bits << b : 0;
+    case Function::shift_right:
+      return a >> (b >= 0 && b < 64 ? b : 63);
     default:
       return compare(function.function, a, b);
   }

@@ -7,7 +7,7 @@
 namespace boxkiln {
 namespace {
 
-enum class Domain { any, floats, numbers, truth };
+enum class Domain { any, floats, integers, numbers, truth };
 
 struct Signature {
   std::string_view name;
@@ -69,21 +69,35 @@ const Signature& signature_of(Function function) {
       {"logical_or", 2, truth},
       {"logical_xor", 2, truth},
       {"where", 3, any},
+      {"asin", 1, floats},
+      {"acos", 1, floats},
+      {"atan", 1, floats},
+      {"sinh", 1, floats},
+      {"cosh", 1, floats},
+      {"asinh", 1, floats},
+      {"acosh", 1, floats},
+      {"atanh", 1, floats},
+      {"bit_and", 2, integers},
+      {"bit_or", 2, integers},
+      {"bit_xor", 2, integers},
+      {"shift_left", 2, integers},
+      {"shift_right", 2, integers},
   });
-  static_assert(kSignatures.size() == static_cast<std::size_t>(Function::where) + 1);
-  expect_enum(function, Function::where, "function");
+  static_assert(kSignatures.size() == static_cast<std::size_t>(Function::shift_right) + 1);
+  expect_enum(function, Function::shift_right, "function");
   return kSignatures[static_cast<std::size_t>(function)];
 }
 
 bool holds(Domain domain, DataType element) {
   if (domain == Domain::floats) return element == DataType::float32;
+  if (domain == Domain::integers) return !is_floating(element) && element != DataType::boolean;
   return domain == Domain::any || (domain == Domain::truth) == (element == DataType::boolean);
 }
 
 DataType result_element(const Pointwise& op, Operands inputs) {
   if (op.function == Function::identity) return inputs[0].type->element;
   if (op.function == Function::cast) {
-    expect_enum(op.to, DataType::boolean, "element type");
+    expect_enum(op.to, kLastDataType, "element type");
     return op.to;
   }
   if (op.function == Function::where) {
@@ -111,10 +125,20 @@ Shape broadcast_all(Operands inputs) {
   return shape;
 }
 
+/// Whether the bits of the result are the same for signed and unsigned integers.
+bool ignores_sign(Function function) {
+  using enum Function;
+  constexpr std::array kFunctions{add, sub, mul, equal, where, bit_and, bit_or, bit_xor, shift_left};
+  return std::ranges::count(kFunctions, function) > 0;
+}
+
 template <class T>
 Tensor compute_all(const Pointwise& op, Tensors inputs, const Shape& shape) {
   std::vector<Tensor> wide;
-  for (const Tensor& input : inputs) wide.push_back(broadcast_to(convert(input, data_type_of<T>()), shape));
+  for (const Tensor& input : inputs) {
+    const Tensor checked = ignores_sign(op.function) ? input : widened(input);
+    wide.push_back(broadcast_to(convert(checked, data_type_of<T>()), shape));
+  }
   const std::span<const T> first = wide.front().values<T>();
   const std::span<const T> last = wide.back().values<T>();
   Tensor output(data_type_of<T>(), shape);

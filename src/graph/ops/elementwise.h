@@ -57,6 +57,19 @@ enum class Function {
   logical_or,
   logical_xor,
   where,  ///< Condition, then, else.
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  asinh,
+  acosh,
+  atanh,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,  ///< Bits that leave the element are lost, however far they go.
+  shift_right,
 };
 
 std::string_view name_of(Function function);

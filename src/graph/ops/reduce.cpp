@@ -31,6 +31,7 @@ Total neutral(Mode mode, DataType element) {
   return dispatch(element, [&]<class T>(T) -> Total {
     using Limits = std::numeric_limits<T>;
     if constexpr (Limits::has_infinity) return mode == Mode::max ? -Limits::infinity() : Limits::infinity();
+    if constexpr (std::is_same_v<T, std::uint64_t>) return mode == Mode::max ? 0 : INT64_MAX;
     return mode == Mode::max ? Limits::lowest() : Limits::max();
   });
 }

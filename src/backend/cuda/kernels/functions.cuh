@@ -106,6 +106,14 @@ struct Functions {
   UNARY(log, logf(x))
   UNARY(sin, sinf(x))
   UNARY(cos, cosf(x))
+  UNARY(asin, asinf(x))
+  UNARY(acos, acosf(x))
+  UNARY(atan, atanf(x))
+  UNARY(sinh, sinhf(x))
+  UNARY(cosh, coshf(x))
+  UNARY(asinh, asinhf(x))
+  UNARY(acosh, acoshf(x))
+  UNARY(atanh, atanhf(x))
   UNARY(tanh, tanhf(x))
   UNARY(erf, erff(x))
   UNARY(sigmoid, 1 / (1 + expf(-x)))
@@ -141,6 +149,11 @@ struct Functions {
   BINARY(logical_and, (x && y))
   BINARY(logical_or, x || y)
   BINARY(logical_xor, x != y)
+  BINARY(bit_and, (x & y))
+  BINARY(bit_or, x | y)
+  BINARY(bit_xor, x ^ y)
+  BINARY(shift_left, static_cast<T>(static_cast<uint64>(y) < 64 ? static_cast<uint64>(x) << y : 0))
+  BINARY(shift_right, static_cast<T>(static_cast<int64>(x) >> (static_cast<uint64>(y) < 64 ? y : 63)))
 #undef UNARY
 #undef BINARY
 
