@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,7 @@ struct OnnxModel {
   std::string producer;  ///< "pytorch 2.8.0"; may be empty.
   /// The paths of the files that weights were read from, sorted.
   std::vector<std::string> external_files;
+  std::map<std::string, std::string> metadata;
 };
 
 /// `source` is the file that `bytes` came from: messages name it, and external weights must lie in or below

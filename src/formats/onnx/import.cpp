@@ -130,7 +130,7 @@ OnnxModel import_model(std::string_view bytes, const std::string& source, const 
   inline_functions(model);
   sort_nodes(model.nodes);
   if (!output_names.empty()) choose_outputs(model, output_names);
-  return {GraphReader(model).read(), model.opset, model.producer, model.external_files};
+  return {GraphReader(model).read(), model.opset, model.producer, model.external_files, model.metadata};
 }
 
 }  // namespace

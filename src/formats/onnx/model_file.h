@@ -56,6 +56,7 @@ struct ModelFile {
   std::vector<PortEntry> outputs;
   std::map<std::string, FunctionEntry> functions;
   Names external_files;
+  std::map<std::string, std::string> metadata;
 };
 
 ModelFile parse_model(std::string_view bytes, const std::string& source);

@@ -202,6 +202,8 @@ ModelFile parse_model(std::string_view bytes, const std::string& source) {
     if (is_standard(string_of(onnx_schema_Opset_domain(opset))))
       model.opset = std::max(model.opset, onnx_schema_Opset_version(opset));
   }
+  for (const onnx_schema_Entry* entry : all(onnx_schema_Model_metadata, message))
+    model.metadata[string_of(onnx_schema_Entry_key(entry))] = string_of(onnx_schema_Entry_value(entry));
   ExternalData external(source);
   read_graph(onnx_schema_Model_graph(message), external, model);
   for (const onnx_schema_Function* function : all(onnx_schema_Model_functions, message))

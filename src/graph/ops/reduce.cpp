@@ -42,9 +42,9 @@ Total combine(Mode mode, Total total, Total value) {
   const auto term = static_cast<Wrapping>(value);
   switch (mode) {
     case Mode::max:
-      return std::max(total, value);
+      return std::isnan(value) ? value : std::max(total, value);
     case Mode::min:
-      return std::min(total, value);
+      return std::isnan(value) ? value : std::min(total, value);
     case Mode::product:
       return total * term;
     case Mode::l1:
