@@ -13,6 +13,7 @@ dependencies:
   - fmt >=12,<13
   - xxhash >=0.8,<0.9
   - gtest >=1.15,<2
+  - yaml >=0.2.5,<0.3
   - zlib
   - ninja
   - ccache

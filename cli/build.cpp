@@ -4,10 +4,13 @@
 #include "console.h"
 #include "describe.h"
 #include "engine/engine_state.h"
+#include "kept_in_fp32.h"
 #include "model_options.h"
 
 namespace boxkiln::cli {
 namespace {
+
+constexpr std::size_t kNamesShown = 3;
 
 class Build final : public Command {
  public:
@@ -37,6 +40,7 @@ class Build final : public Command {
     print(text("built {} in {:.1f} s: {}, planned for {}", output_, elapsed.count(),
                name_of(engine.precision()), describe_device(engine)));
     if (const auto shapes = engine.state().tuned_shapes()) print(describe(*engine.state().network(*shapes)));
+    if (const std::string kept = describe_kept_in_fp32(engine, kNamesShown); !kept.empty()) print(kept);
     return kSuccess;
   }
 

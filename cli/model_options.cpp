@@ -62,6 +62,11 @@ void ModelOptions::declare_options(Arguments& arguments) {
   arguments.option("--precision", "fp32|tf32|fp16",
                    "How a GPU multiplies; fp32 by default, or what the engine stores",
                    [this](const std::string& value) { build_.precision = parse_precision(value); });
+  arguments.option("--keep-fp32", "LAYER",
+                   "In fp16, leave the nodes of this name in fp32; * is any text; repeatable",
+                   append_to(build_.fp32_layers), Values::repeated);
+  arguments.option("--calibrate", "DIR", "In fp16, measure on these pictures what else must stay fp32",
+                   store_in(build_.calibration_folder));
   arguments.option("--tactics", "all|own",
                    "With own, use no library's kernels: the engine then needs only the NVIDIA driver",
                    [this](const std::string& value) { build_.tactics = parse_tactics(value); });

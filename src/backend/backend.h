@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "backend/kept_tensors.h"
 #include "boxkiln/image_view.h"
 #include "boxkiln/tactics.h"
 #include "graph/graph.h"
@@ -44,6 +45,7 @@ struct CompileOptions {
   bool tune = true;
   std::function<void(std::string_view stage, int done, int total)> progress;
   Tactics tactics = Tactics::all;
+  KeptTensors kept;
 };
 
 struct StepInfo {

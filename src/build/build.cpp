@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "build/calibrate.h"
 #include "build/source.h"
 #include "check/batch_check.h"
 #include "detect/detector_access.h"
@@ -108,6 +109,7 @@ BuildResult build_engine(ModelSource source, const std::string& path, const Buil
                          const LoadOptions& load, Overwrite overwrite) {
   check_target(source, path, overwrite);
   apply_options(source, build);
+  calibrate(source, build, load);
   auto kept = overwrite == Overwrite::always || load.ignore_plans
                   ? std::nullopt
                   : plans_of_equal_engine(path, source.contents);

@@ -1,5 +1,7 @@
 #include "build/settings.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -176,6 +178,29 @@ std::vector<ShapeRange> resolve_ranges(const Graph& graph, std::vector<ShapeRang
   return ranges;
 }
 
+/// The tensors that the layers with these names make.
+std::set<std::string> pinned_tensors(const Graph& graph, const std::vector<std::string>& patterns) {
+  std::set<std::string> pinned;
+  for (const std::string& pattern : patterns) {
+    const auto fits = [&](const std::string& name) {
+      return name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    bool found = false;
+    for (const Node& node : graph.nodes) {
+      for (const ValueId output : node.outputs) {
+        if (output == kNoValue || (!fits(node.name) && !fits(graph.values[output].name))) continue;
+        pinned.insert(graph.values[output].name);
+        found = true;
+      }
+    }
+    if (!found)
+      fail_input(
+          "it has no layer '{}' to keep in fp32; give a node's name or its output's, with * for any text",
+          pattern);
+  }
+  return pinned;
+}
+
 }  // namespace
 
 EngineSettings resolve_settings(const Graph& graph, EngineSettings settings, const BuildOptions& options) {
@@ -186,6 +211,7 @@ EngineSettings resolve_settings(const Graph& graph, EngineSettings settings, con
         std::min<std::size_t>(*options.workspace_bytes, std::numeric_limits<std::int64_t>::max());
   }
   if (options.recipe) settings.recipe = options.recipe->to_json();
+  if (!options.fp32_layers.empty()) settings.kept.pinned = pinned_tensors(graph, options.fp32_layers);
   settings.ranges = resolve_ranges(graph, std::move(settings.ranges), options);
   return settings;
 }

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/version.h"
+#include "build/calibrate.h"
 #include "build/hub.h"
 #include "build/settings.h"
 #include "engine/container.h"
@@ -94,7 +95,7 @@ void apply_options(ModelSource& source, const BuildOptions& build) {
       with_subject(source.name, [&] { return resolve_settings(contents.graph, contents.settings, build); });
   if (settings.precision != contents.settings.precision || settings.ranges != contents.settings.ranges ||
       settings.workspace_bytes != contents.settings.workspace_bytes ||
-      settings.tactics != contents.settings.tactics) {
+      settings.tactics != contents.settings.tactics || settings.kept != contents.settings.kept) {
     contents.plans.clear();
   }
   contents.settings = settings;
@@ -102,6 +103,7 @@ void apply_options(ModelSource& source, const BuildOptions& build) {
 
 Engine make_engine(ModelSource source, const BuildOptions& build, const LoadOptions& load) {
   apply_options(source, build);
+  calibrate(source, build, load);
   const auto origin = source.is_engine ? EngineState::Origin::engine_file : EngineState::Origin::model;
   return Engine(std::make_shared<const EngineState>(source.name, origin, std::move(source.contents),
                                                     open_backend(load.device), load));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/fp16_safety.h"
 #include "backend/memory_store.h"
 #include "engine/segmented_program.h"
 #include "engine/segments.h"
@@ -42,7 +43,10 @@ ProgramStage region_stage(const SegmentGraph& part, Precision precision, const C
 std::shared_ptr<const Program> compile_graph(const Graph& graph, std::span<const Shape> input_shapes,
                                              const Backend& backend, const CompileOptions& options,
                                              PlanStore& store, const CompileLater& later) {
-  return compile_optimized(optimize(graph, input_shapes), backend, options, store, later);
+  const Graph optimized = optimize(graph, input_shapes);
+  CompileOptions renamed = options;
+  renamed.kept = after_passes(options.kept, graph, optimized);
+  return compile_optimized(optimized, backend, renamed, store, later);
 }
 
 std::shared_ptr<const Program> compile_optimized(const Graph& graph, const Backend& backend,

@@ -14,7 +14,9 @@ constexpr std::string_view kInfo = "INFO";
 constexpr std::string_view kGraph = "GRPH";
 constexpr std::string_view kWeights = "WGHT";
 constexpr std::string_view kPlan = "PLAN";
-constexpr std::array kKnownTags{kInfo, kGraph, kWeights, kPlan};
+constexpr std::string_view kKept = "KEPT";
+constexpr std::string_view kNotes = "NOTE";
+constexpr std::array kKnownTags{kInfo, kGraph, kWeights, kPlan, kKept, kNotes};
 
 /// There must already be a range for each input.
 void info_fields(EngineContents& contents, FieldVisitor& visit) {
@@ -48,26 +50,52 @@ void check_settings(const EngineSettings& settings) {
   }
 }
 
+void write_entries(ByteWriter& out, const std::map<std::string, std::string>& entries) {
+  out.count(entries.size());
+  for (const auto& [key, entry] : entries) {
+    out.string(key);
+    out.string(entry);
+  }
+}
+
+std::map<std::string, std::string> read_entries(ByteReader in) {
+  std::map<std::string, std::string> entries;
+  for (std::size_t left = in.count(); left > 0; --left) {
+    const std::string key(in.string());
+    entries[key] = in.string();
+  }
+  return entries;
+}
+
 std::string encode_plan(const StoredPlan& plan) {
   ByteWriter out;
   out.string(plan.key);
   out.string(plan.device);
-  out.count(plan.entries.size());
-  for (const auto& [key, entry] : plan.entries) {
-    out.string(key);
-    out.string(entry);
-  }
+  write_entries(out, plan.entries);
   return out.take();
 }
 
 StoredPlan decode_plan(std::string_view bytes) {
   ByteReader in(bytes);
-  StoredPlan plan{std::string(in.string()), std::string(in.string())};
-  for (std::size_t left = in.count(); left > 0; --left) {
-    const std::string key(in.string());
-    plan.entries[key] = in.string();
+  return {std::string(in.string()), std::string(in.string()), read_entries(in)};
+}
+
+std::string encode_kept(const KeptTensors& kept) {
+  ByteWriter out;
+  for (const auto* names : {&kept.pinned, &kept.measured}) {
+    out.count(names->size());
+    for (const std::string& name : *names) out.string(name);
   }
-  return plan;
+  return out.take();
+}
+
+KeptTensors decode_kept(std::string_view bytes) {
+  ByteReader in(bytes);
+  KeptTensors kept;
+  for (auto* names : {&kept.pinned, &kept.measured}) {
+    for (std::size_t left = in.count(); left > 0; --left) names->emplace(in.string());
+  }
+  return kept;
 }
 
 std::string_view bytes_of(const std::vector<FileSection>& sections, std::string_view tag) {
@@ -90,7 +118,12 @@ std::string encode_engine(const EngineContents& contents) {
 
   std::vector<FileSection> sections{
       {kInfo, true, info.bytes()}, {kGraph, true, graph.bytes()}, {kWeights, true, weights.bytes()}};
+  const std::string kept = encode_kept(contents.settings.kept);
+  if (contents.settings.kept != KeptTensors{}) sections.push_back({kKept, true, kept});
   for (const std::string& plan : plans) sections.push_back({kPlan, false, plan});
+  ByteWriter notes;
+  write_entries(notes, contents.notes);
+  if (!contents.notes.empty()) sections.push_back({kNotes, false, notes.bytes()});
   return pack_sections(sections);
 }
 
@@ -100,6 +133,8 @@ EngineContents decode_engine(std::string file) {
   EngineContents contents;
   for (const FileSection& section : sections) {
     if (section.tag == kPlan) contents.plans.push_back(decode_plan(section.bytes));
+    if (section.tag == kNotes) contents.notes = read_entries(ByteReader(section.bytes));
+    if (section.tag == kKept) contents.settings.kept = decode_kept(section.bytes);
     if (section.essential && std::ranges::find(kKnownTags, section.tag) == kKnownTags.end()) {
       fail_unsupported("section {} needs a newer Boxkiln", section.tag);
     }

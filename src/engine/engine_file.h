@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "backend/kept_tensors.h"
 #include "boxkiln/precision.h"
 #include "boxkiln/tactics.h"
 #include "engine/shape_range.h"
@@ -25,6 +26,7 @@ struct EngineSettings {
   std::vector<ShapeRange> ranges;  ///< One for each input.
   std::string recipe;
   Tactics tactics = Tactics::all;
+  KeptTensors kept;
 
   bool operator==(const EngineSettings&) const = default;
 };
@@ -37,6 +39,8 @@ struct EngineContents {
   std::string built_by;     ///< Boxkiln's version.
   EngineSettings settings;
   std::vector<StoredPlan> plans;
+  /// The model's metadata and the files that lay beside it, by name, for recognising a recipe.
+  std::map<std::string, std::string> notes;
 };
 
 std::string encode_engine(const EngineContents& contents);

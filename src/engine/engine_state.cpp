@@ -169,7 +169,8 @@ std::shared_ptr<const Program> EngineState::compile(const Graph& graph, std::spa
                                .workspace_bytes = static_cast<std::size_t>(settings.workspace_bytes),
                                .tune = tune,
                                .progress = parts_->options.progress,
-                               .tactics = settings.tactics};
+                               .tactics = settings.tactics,
+                               .kept = settings.kept};
   PlanLibrary::Store store(*parts_->plans, tune);
   CompileOptions untuned = options;
   untuned.tune = false;

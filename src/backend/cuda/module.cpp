@@ -21,8 +21,8 @@ class CudaBackend final : public Backend {
 
   std::shared_ptr<const Program> compile(const Graph& graph, const CompileOptions& options,
                                          PlanStore& store) const override {
-    return std::make_shared<CudaProgram>(device_, make_plan(graph, device_.target, options.precision),
-                                         options, store);
+    return std::make_shared<CudaProgram>(
+        device_, make_plan(graph, device_.target, options.precision, options.kept), options, store);
   }
 
   std::optional<PeakRates> peak_rates(int /*threads*/) const override { return cuda::peak_rates(device_); }

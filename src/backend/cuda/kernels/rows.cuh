@@ -9,6 +9,7 @@ constexpr int kRowThreads = 256;
 template <int Rows, int Length, int Members, bool Interleaved>
 struct Team {
   static constexpr int kLength = Length;
+  static constexpr int kMembers = Members;
   static constexpr int kTeams = kRowThreads / Members;
   static constexpr int kSpacing = Interleaved ? kTeams : 1;
 
@@ -24,6 +25,21 @@ struct Team {
     _Pragma("unroll 4") for (int k = member; k < Length; k += Members) action(k);
   }
 
+  // For members in one warp.
+  template <class T, class Merge>
+  DEVICE static T merge_lanes(T value, Merge merge) {
+    static_assert(sizeof(T) % 4 == 0);
+    UNROLL for (int half = Members / 2; half > 0; half /= 2) {
+      unsigned words[sizeof(T) / 4];
+      memcpy(words, &value, sizeof(T));
+      UNROLL for (unsigned& word : words) word = __shfl_xor_sync(~0U, word, half);
+      T other;
+      memcpy(&other, words, sizeof(T));
+      value = merge(value, other);
+    }
+    return value;
+  }
+
   // Merges term(k) over the row, in a fixed order, and gives every member the result.
   template <class Term, class Merge>
   DEVICE auto fold(Term term, Merge merge) const {
@@ -31,7 +47,9 @@ struct Team {
     auto value = term(member);
     _Pragma("unroll 4") for (int k = member + Members; k < Length; k += Members) value =
         merge(value, term(k));
-    if constexpr (Members > 1) {
+    if constexpr (!Interleaved && Members <= 32) {
+      value = merge_lanes(value, merge);
+    } else if constexpr (Members > 1) {
       __shared__ decltype(value) partial[kRowThreads];
       partial[threadIdx.x] = value;
       __syncthreads();
@@ -129,6 +147,40 @@ DEVICE void short_softmax(Read read, Write write) {
   each([&](float x) { total += expf(x - peak); });
   each([&](float& x) { x = Log ? x - peak - logf(total) : expf(x - peak) / total; });
   UNROLL for (int pack = 0; pack < kPacks; ++pack) write(team.row, pack * Width, packs[pack]);
+}
+
+// A warp holds a whole row, so the input is read once and in packs.
+template <class Team, int Width, class Read, class Scale, class Bias, class Write>
+DEVICE void short_layer_norm(float epsilon, Read read, Scale scale, Bias bias, Write write) {
+  constexpr int kStride = Team::kMembers * Width;
+  constexpr int kPacks = ceil_div(Team::kLength, kStride);
+  const Team team;
+  const auto start = [&](int pack) { return team.member * Width + pack * kStride; };
+  Pack<float, Width> packs[kPacks], scales[kPacks], biases[kPacks];
+  UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+    const int k = min(start(pack), Team::kLength - Width);
+    const auto input = read(team.row, k);
+    const auto factors = scale(team.row, k);
+    const auto addends = bias(team.row, k);
+    UNROLL for (int j = 0; j < Width; ++j) {
+      packs[pack][j] = input[j];
+      scales[pack][j] = factors[j];
+      biases[pack][j] = addends[j];
+    }
+  }
+  const auto mean_of = [&](auto term) {
+    float total = 0;
+    UNROLL for (int i = 0; i < kPacks * Width; ++i) total +=
+        start(i / Width) < Team::kLength ? term(packs[i / Width][i % Width]) : 0;
+    return Team::merge_lanes(total, [](float a, float b) { return a + b; }) / Team::kLength;
+  };
+  const float mean = mean_of([](float x) { return x; });
+  const float factor = 1 / sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + epsilon);
+  UNROLL for (int pack = 0; pack < kPacks; ++pack) {
+    UNROLL for (int j = 0; j < Width; ++j) packs[pack][j] =
+        (packs[pack][j] - mean) * factor * scales[pack][j] + biases[pack][j];
+    if (team.writes() && start(pack) < Team::kLength) write(team.row, start(pack), packs[pack]);
+  }
 }
 
 template <class Team, class Read, class Scale, class Bias, class Write>

@@ -1,5 +1,6 @@
 #include "backend/cuda/plan/formats.h"
 
+#include "backend/cuda/plan/attention.h"
 #include "backend/cuda/plan/place.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matmul.h"
@@ -18,7 +19,7 @@ struct Fate {
   bool convolved = false;        ///< Some path leads to a convolution, with no matrix product between.
   bool channels_last = false;    ///< The same, with its axes unchanged.
   bool convolved_as_is = false;  ///< The same, with no arithmetic between.
-  bool only_dense = true;        ///< Nothing but Dense layers' data is made of it.
+  bool only_dense = true;        ///< Nothing but the data of Dense layers and attention is made of it.
 };
 
 bool calculates(const Node& node) {
@@ -29,6 +30,7 @@ bool calculates(const Node& node) {
 void follow(const Graph& graph, const Node& node, std::size_t index, const Fate& result, Fate& fate) {
   const bool rearranges = node.as<Reshape>() != nullptr || node.as<Transpose>() != nullptr;
   const bool dense = node.as<Dense>() != nullptr;
+  const bool attends = node.as<Attention>() != nullptr;
   const bool same_rank = graph.type(node.inputs[index]).rank() == graph.type(node.outputs[0]).rank();
   const bool pools_boxes = node.as<RoiAlign>() != nullptr;
   if (pools_boxes ? !RoiAlign::is_map(index) : node.as<GridSample>() != nullptr && index == 1) {
@@ -37,14 +39,14 @@ void follow(const Graph& graph, const Node& node, std::size_t index, const Fate&
     fate.convolved = fate.channels_last = fate.convolved_as_is = true;
   } else if (node.as<Reduce>() != nullptr && result.only_dense) {
     fate.convolved = true;
-  } else if (!dense && node.op->kind() != "Plugin" && node.as<MatMul>() == nullptr &&
+  } else if (!dense && node.op->kind() != "Plugin" && node.as<MatMul>() == nullptr && !attends &&
              node.as<Softmax>() == nullptr && node.op->kind() != "Expectation") {
     fate.convolved |= result.convolved;
     fate.channels_last |= result.channels_last && same_rank && !rearranges;
     fate.convolved_as_is |= result.convolved_as_is && !calculates(node);
   }
-  fate.only_dense &=
-      (dense && index == kLayerData && !decodes(graph, node)) || (rearranges && result.only_dense);
+  fate.only_dense &= (dense && index == kLayerData && !decodes(graph, node)) ||
+                     (attends && index < Attention::kOperands) || (rearranges && result.only_dense);
 }
 
 }  // namespace
@@ -53,7 +55,7 @@ bool decodes(const Graph& graph, const Node& node) {
   return node.as<Dense>() != nullptr && graph.shape(node.outputs[0]).back() < kChannelPack;
 }
 
-std::vector<Format> choose_formats(const Graph& graph, Precision precision) {
+std::vector<Format> choose_formats(const Graph& graph, Precision precision, const Fp16Safety& safety) {
   std::vector<Fate> fates(graph.values.size());
   for (const Port& port : graph.outputs) fates[port.value].only_dense = false;
   std::vector<Format> formats(graph.values.size());
@@ -67,7 +69,8 @@ std::vector<Format> choose_formats(const Graph& graph, Precision precision) {
       const bool is_rows = is_float && type.rank() > 0 && fate.only_dense;
       // A variance or a square may be far outside the range of what a layer is given in the end.
       const bool is_feature = is_picture && (calculates(*node) ? fate.convolved_as_is : fate.convolved);
-      const bool half = precision == Precision::fp16 && !graph.is_output(output) && (is_rows || is_feature);
+      const bool half = precision == Precision::fp16 && !graph.is_output(output) &&
+                        !safety.needs_fp32(output) && (is_rows || is_feature);
       formats[output].element = half ? DataType::float16 : type.element;
       if (is_rows) formats[output].row_axis = type.rank() - 1;
       if (is_picture && (fate.channels_last || node->as<RoiAlign>() != nullptr)) formats[output].row_axis = 1;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "backend/fp16_safety.h"
 
 namespace boxkiln::cuda {
 
@@ -14,6 +14,6 @@ struct Format {
 bool decodes(const Graph& graph, const Node& node);
 
 /// In FP16 only what layers go on to multiply is stored as half; heads and decoding keep FP32.
-std::vector<Format> choose_formats(const Graph& graph, Precision precision);
+std::vector<Format> choose_formats(const Graph& graph, Precision precision, const Fp16Safety& safety);
 
 }  // namespace boxkiln::cuda

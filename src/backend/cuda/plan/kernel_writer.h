@@ -37,6 +37,7 @@ class KernelWriter {
   /// The position of that pointer among the step's arguments.
   int argument(const Place& place, bool written);
   void include(const std::string& header) { headers_.insert(header); }
+  void declare(const std::string& source) { functions_ += source; }
 
   /// The step that runs `body`, named after the node and whatever was fused into it.
   Step finish(const std::string& name, std::string_view op, Kernel launch, const std::string& body);

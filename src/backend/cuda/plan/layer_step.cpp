@@ -118,7 +118,7 @@ Step layer_step(Planner& planner, const Node& node) {
   arrange_groups(channels, layer);
 
   // A Dense whose data is kept in FP32 for other readers multiplies it as TF32, which needs no copy.
-  const Precision precision = decodes(graph, node) ? Precision::fp32 : planner.precision();
+  const Precision precision = decodes(graph, node) ? Precision::fp32 : placement.math_of(node);
   const bool half = precision == Precision::fp16;
   std::vector<DataType> any_float{DataType::float32};
   if (half) any_float.insert(any_float.begin(), DataType::float16);

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "backend/cuda/plan/kernel_writer.h"
 #include "backend/cuda/plan/steps.h"
 
@@ -32,18 +30,13 @@ Step matmul_step(Planner& planner, const Node& node) {
   planner.prepare_rereading(right);
   const Shape& shape = graph.shape(node.outputs[0]);
   MatrixProduct product;
-  product.math = planner.precision() == Precision::fp32 ? Precision::fp32 : Precision::tf32;
+  product.math = placement.math_of(node) == Precision::fp32 ? Precision::fp32 : Precision::tf32;
   product.rows = shape.end()[-2];
   product.columns = shape.back();
   product.depth = graph.shape(left).back();
   product.batch = element_count(shape) / (product.rows * product.columns);
 
-  Index batch_index(shape.size() - 2);
-  std::vector<int> batch_axes(batch_index.size());
-  std::iota(batch_axes.begin(), batch_axes.end(), 0);
-  unravel("batch", shape, batch_axes, batch_index);
-  Index index = batch_index;
-  index.insert(index.end(), {"row", "column"});
+  const Index index = matrix_index(shape, "row", "column");
   KernelWriter writer(placement);
   writer.include("matmul.cuh");
   const Place output = placement.make_home(node.outputs[0], false);

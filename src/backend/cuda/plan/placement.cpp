@@ -3,17 +3,21 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "graph/ops/convolution.h"
 #include "graph/ops/detection.h"
+#include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reshape.h"
 
 namespace boxkiln::cuda {
 
-Placement::Placement(const Graph& graph, Precision precision, Plan& plan)
+Placement::Placement(const Graph& graph, Precision precision, const KeptTensors& kept, Plan& plan)
     : graph_(graph),
       plan_(plan),
       uses_(graph),
-      formats_(choose_formats(graph, precision)),
+      precision_(precision),
+      safety_(graph, kept),
+      formats_(choose_formats(graph, precision, safety_)),
       homes_(graph.values.size()),
       reserved_(graph.values.size()) {
   plan.fault_buffer = allocate({1}, {DataType::int32}, Space::mapped).buffer;
@@ -117,8 +121,44 @@ Place Placement::set_home(ValueId value, const Place& place) {
   return place;
 }
 
+/// If the value is only rearranged on its way to a layer, a place in which it already is that layer's rows.
+std::optional<Place> Placement::place_for_layer(ValueId value) {
+  std::vector<const Node*> way;
+  ValueId end = value;
+  while (uses_.consumers[end].size() == 1 && !graph_.is_output(end)) {
+    const Node& reader = graph_.nodes[uses_.consumers[end][0]];
+    if (reader.as<Reshape>() == nullptr && reader.as<Transpose>() == nullptr) break;
+    way.push_back(&reader);
+    end = reader.outputs[0];
+  }
+  const auto is_layer = [&](int reader) {
+    return graph_.nodes[reader].as<Dense>() != nullptr || graph_.nodes[reader].as<Conv>() != nullptr;
+  };
+  const Format& format = formats_[end];
+  if (way.empty() || format.row_axis < 0 || graph_.type(end).size() == 0 ||
+      graph_.shape(end)[format.row_axis] % kChannelPack != 0 || graph_.is_output(end) ||
+      !std::ranges::all_of(uses_.consumers[end], is_layer)) {
+    return {};
+  }
+  std::optional<Place> place = allocate(graph_.shape(end), format);
+  place->padded_axis = -1;
+  for (auto node = way.rbegin(); place && node != way.rend(); ++node) {
+    if (const auto* transpose = (*node)->as<Transpose>()) {
+      const std::vector<int> forward = transpose->resolve(graph_.operands(**node));
+      std::vector<int> back(forward.size());
+      for (int axis = 0; axis < forward.size(); ++axis) back[forward[axis]] = axis;
+      place = place->transposed(back);
+    } else {
+      place = place->reshaped(graph_.shape((*node)->inputs[0]));
+    }
+  }
+  if (!place) plan_.buffers.pop_back();
+  return place;
+}
+
 Place Placement::make_home(ValueId value, bool writes_padding) {
   if (const std::optional<Place>& place = reserved_[value]) return set_home(value, *place);
+  if (const std::optional<Place> place = place_for_layer(value)) return set_home(value, *place);
   const Shape& shape = graph_.shape(value);
   Format format = formats_[value];
   if (format.row_axis >= 0 && !writes_padding && shape[format.row_axis] % kChannelPack != 0)

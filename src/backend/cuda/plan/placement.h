@@ -9,12 +9,17 @@ namespace boxkiln::cuda {
 class Placement {
  public:
   /// Adds the ports and their buffers to the plan.
-  Placement(const Graph& graph, Precision precision, Plan& plan);
+  Placement(const Graph& graph, Precision precision, const KeptTensors& kept, Plan& plan);
 
   const Graph& graph() const { return graph_; }
   const Uses& uses() const { return uses_; }
   const Node* producer(ValueId value) const;
   const Format& format(ValueId value) const { return formats_[value]; }
+  bool needs_fp32(ValueId value) const { return safety_.needs_fp32(value); }
+  /// How a node multiplies in this plan.
+  Precision math_of(const Node& node) const {
+    return precision_ == Precision::fp16 ? safety_.math_of(node) : precision_;
+  }
 
   Place allocate(const Shape& shape, const Format& format, Space space = Space::arena);
   Place add_constant(const Tensor& contents);
@@ -42,10 +47,13 @@ class Placement {
 
  private:
   void reserve_parts(const Node& node);
+  std::optional<Place> place_for_layer(ValueId value);
 
   const Graph& graph_;
   Plan& plan_;
   Uses uses_;
+  Precision precision_;
+  Fp16Safety safety_;
   std::vector<Format> formats_;
   std::vector<std::optional<Place>> homes_;
   std::vector<std::optional<Place>> reserved_;

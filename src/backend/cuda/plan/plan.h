@@ -152,6 +152,6 @@ struct Plan {
 };
 
 bool supports(const Graph& graph, const Node& node);
-Plan make_plan(const Graph& graph, const Target& target, Precision precision);
+Plan make_plan(const Graph& graph, const Target& target, Precision precision, const KeptTensors& kept = {});
 
 }  // namespace boxkiln::cuda

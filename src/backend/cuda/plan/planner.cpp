@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cuda/plan/attention.h"
 #include "backend/cuda/plan/expectation.h"
 #include "backend/cuda/plan/expressions.h"
 #include "backend/cuda/plan/fusions.h"
@@ -29,10 +30,11 @@ constexpr std::size_t kMostInputs = 256;
 
 const std::map<std::string_view, Step (*)(Planner&, const Node&)>& step_makers() {
   static const std::map<std::string_view, Step (*)(Planner&, const Node&)> by_kind{
-      {"Conv", layer_step},      {"ConvTranspose", layer_step},    {"Dense", layer_step},
-      {"MatMul", matmul_step},   {"Reduce", reduce_step},          {"ArgReduce", arg_reduce_step},
-      {"Softmax", softmax_step}, {"LayerNorm", layer_norm_step},   {"TopK", top_k_step},
-      {"Plugin", plugin_step},   {"BoundedNms", bounded_nms_step}, {"SelectBoxes", select_boxes_step},
+      {"Conv", layer_step},          {"ConvTranspose", layer_step},    {"Dense", layer_step},
+      {"MatMul", matmul_step},       {"Reduce", reduce_step},          {"ArgReduce", arg_reduce_step},
+      {"Softmax", softmax_step},     {"LayerNorm", layer_norm_step},   {"TopK", top_k_step},
+      {"Plugin", plugin_step},       {"BoundedNms", bounded_nms_step}, {"SelectBoxes", select_boxes_step},
+      {"Attention", attention_step},
   };
   return by_kind;
 }
@@ -43,11 +45,15 @@ bool blends(const Node& node) {
          (resize != nullptr && resize->mode != Resize::Mode::nearest);
 }
 
+bool is_workable(DataType element) {
+  return element <= DataType::boolean && element != DataType::float64 && element != DataType::float16;
+}
+
 bool has_workable_tensors(const Graph& graph, const Node& node) {
   const auto workable = [&](ValueId value) {
     if (value == kNoValue) return true;
     const TensorType& type = graph.type(value);
-    return type.element != DataType::float64 && type.element != DataType::float16 && type.size() <= INT32_MAX;
+    return is_workable(type.element) && type.size() <= INT32_MAX;
   };
   const bool reads_nothing = node.as<Concat>() == nullptr && graph.type(node.inputs[0]).size() == 0;
   return node.inputs.size() <= kMostInputs && std::ranges::all_of(node.inputs, workable) &&
@@ -66,8 +72,9 @@ bool supports(const Graph& graph, const Node& node) {
     return node.input(index) == kNoValue || graph.constant(node.input(index)) != nullptr;
   };
   if (const auto* elementwise = node.as<Elementwise>()) {
-    return std::ranges::count(elementwise->instructions, DataType::float64,
-                              &Elementwise::Instruction::result) == 0;
+    return std::ranges::all_of(elementwise->instructions, [](const Elementwise::Instruction& instruction) {
+      return is_workable(instruction.result);
+    });
   }
   if (kind == "Plugin") return is_cuda_plugin(graph, node);
   if (kind == "TopK") return data.element != DataType::int64;
@@ -79,17 +86,18 @@ bool supports(const Graph& graph, const Node& node) {
   return kind != "Dense" || (is_fixed(kLayerWeights) && is_fixed(kLayerBias));
 }
 
-Plan make_plan(const Graph& graph, const Target& target, Precision precision) {
-  const Graph rewritten =
-      merge_peaks(fold_stem_strides(merge_sibling_layers(fuse_expectations(graph), precision)));
+Plan make_plan(const Graph& graph, const Target& target, Precision precision, const KeptTensors& kept) {
+  const Graph rewritten = merge_peaks(
+      fold_stem_strides(merge_sibling_layers(fuse_attention(fuse_expectations(graph)), precision, kept)));
   Plan plan;
-  Planner(rewritten, target, precision, plan).run();
+  Planner(rewritten, target, precision, kept, plan).run();
   plan.fusions = find_fusions(plan, target);
   return plan;
 }
 
-Planner::Planner(const Graph& graph, const Target& target, Precision precision, Plan& plan)
-    : plan_(plan), target_(target), precision_(precision), placement_(graph, precision, plan) {}
+Planner::Planner(const Graph& graph, const Target& target, Precision precision, const KeptTensors& kept,
+                 Plan& plan)
+    : plan_(plan), target_(target), precision_(precision), placement_(graph, precision, kept, plan) {}
 
 void Planner::run() {
   for (const Node& node : graph().nodes) with_subject(node.label(), [&] { plan_node(node); });

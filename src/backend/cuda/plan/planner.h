@@ -8,7 +8,7 @@ namespace boxkiln::cuda {
 /// to be in memory, or when computing it again wherever it is read would cost more.
 class Planner {
  public:
-  Planner(const Graph& graph, const Target& target, Precision precision, Plan& plan);
+  Planner(const Graph& graph, const Target& target, Precision precision, const KeptTensors& kept, Plan& plan);
   void run();
 
   const Graph& graph() const { return placement_.graph(); }

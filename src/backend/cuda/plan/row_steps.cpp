@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kRowThreads = 256;
 constexpr int kLongestShortRow = 32;
+constexpr std::int64_t kWarpThreads = 32;
+constexpr std::int64_t kMostPacksOfThread = 8;
 
 /// A kernel that sees its node's first input as rows: `along` are the axes of a row.
 class RowKernel {
@@ -44,8 +46,18 @@ class RowKernel {
 
   /// Gives each row to one thread, which takes it in the widest packs that divide it.
   void take_rows_whole() {
-    whole_rows_ = true;
+    members_ = 1;
     if (along_.size() == 1) lanes_ = {along_[0], static_cast<int>(std::gcd(length_, kChannelPack))};
+  }
+
+  /// Gives each row to a warp or a part of one, in packs, if its registers can hold that.
+  bool spread_rows_over_warps() {
+    const std::int64_t width = std::gcd(length_, 4);
+    if (along_.size() != 1 || interleaved_ || length_ / width > kWarpThreads * kMostPacksOfThread)
+      return false;
+    lanes_ = {along_[0], static_cast<int>(width)};
+    members_ = std::bit_floor<std::uint64_t>(std::min<std::int64_t>(length_ / width, kWarpThreads));
+    return true;
   }
 
   /// A function of row and k, or of nothing much if the input is left out.
@@ -76,7 +88,7 @@ class RowKernel {
         std::min<std::int64_t>(interleaved_ && rows_ > 4 ? kRowThreads / 4 : kRowThreads, length_);
     const std::int64_t wanted =
         std::min(std::max<std::int64_t>(to_fill, interleaved_ ? 1 : least_to_coalesce), ceil_div(length_, 2));
-    const auto members = whole_rows_ ? 1 : std::bit_floor<std::uint64_t>(std::min(wanted, most));
+    const auto members = members_ != 0 ? members_ : std::bit_floor<std::uint64_t>(std::min(wanted, most));
     writer_.include("rows.cuh");
     return writer_.finish(
         node_.name, node_.op->kind(),
@@ -92,7 +104,7 @@ class RowKernel {
   std::int64_t rows_ = 1;
   std::int64_t length_ = 1;
   bool interleaved_ = false;
-  bool whole_rows_ = false;
+  std::uint64_t members_ = 0;  ///< 0 leaves the choice to `finish`.
   Lanes lanes_;
   Index index_;
 };
@@ -158,11 +170,14 @@ Step softmax_step(Planner& planner, const Node& node) {
 
 Step layer_norm_step(Planner& planner, const Node& node) {
   const LayerNorm& op = *node.as<LayerNorm>();
-  planner.prepare_rereading(node.inputs[0]);
-  RowKernel kernel(planner, node, axes_from(planner, node, op.axis));
+  const std::vector<int> along = axes_from(planner, node, op.axis);
+  if (!RowKernel(planner, node, along).spread_rows_over_warps()) planner.prepare_rereading(node.inputs[0]);
+  RowKernel kernel(planner, node, along);
+  const std::string function =
+      kernel.spread_rows_over_warps() ? text("short_layer_norm<Row, {}>", kernel.width()) : "layer_norm<Row>";
   const std::vector<std::string> functions{kernel.reader(0), kernel.reader(1), kernel.reader(2),
                                            kernel.output_writer(0)};
-  return kernel.finish(text("layer_norm<Row>({}, {})", literal(op.epsilon), join(functions, ",\n")));
+  return kernel.finish(text("{}({}, {})", function, literal(op.epsilon), join(functions, ",\n")));
 }
 
 Step top_k_step(Planner& planner, const Node& node) {

@@ -14,8 +14,12 @@ namespace {
 
 class SiblingMerger {
  public:
-  SiblingMerger(const Graph& graph, Precision precision)
-      : graph_(graph), uses_(graph), formats_(choose_formats(graph, precision)), rewritten_(graph) {}
+  SiblingMerger(const Graph& graph, Precision precision, const KeptTensors& kept)
+      : graph_(graph),
+        uses_(graph),
+        safety_(graph, kept),
+        formats_(choose_formats(graph, precision, safety_)),
+        rewritten_(graph) {}
 
   Graph run() {
     rewritten_.nodes.clear();
@@ -69,7 +73,8 @@ class SiblingMerger {
     const Format& format = formats_[node.outputs[0]];
     return std::tuple{node.inputs[kLayerData],   window.kernel,     window.strides,
                       window.dilations,          window.pads_begin, window.output,
-                      node.as<Conv>()->epilogue, format.element,    format.row_axis};
+                      node.as<Conv>()->epilogue, format.element,    format.row_axis,
+                      safety_.math_of(node)};
   }
 
   /// At most one ends a concatenation, and that one comes first.
@@ -134,6 +139,7 @@ class SiblingMerger {
 
   const Graph& graph_;
   Uses uses_;
+  Fp16Safety safety_;
   std::vector<Format> formats_;
   Graph rewritten_;
   std::map<ValueId, ValueId> merged_into_;
@@ -141,8 +147,8 @@ class SiblingMerger {
 
 }  // namespace
 
-Graph merge_sibling_layers(const Graph& graph, Precision precision) {
-  return SiblingMerger(graph, precision).run();
+Graph merge_sibling_layers(const Graph& graph, Precision precision, const KeptTensors& kept) {
+  return SiblingMerger(graph, precision, kept).run();
 }
 
 }  // namespace boxkiln::cuda

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "backend/fp16_safety.h"
 
 namespace boxkiln::cuda {
 
 /// Convolutions that differ only in their weights become one, of which their results are slices. That saves
 /// launches and reads the input once.
-Graph merge_sibling_layers(const Graph& graph, Precision precision);
+Graph merge_sibling_layers(const Graph& graph, Precision precision, const KeptTensors& kept);
 
 }  // namespace boxkiln::cuda

@@ -1,6 +1,7 @@
 #include "backend/cuda/plan/source_text.h"
 
 #include <bit>
+#include <numeric>
 
 namespace boxkiln::cuda {
 
@@ -41,6 +42,28 @@ void unravel(const std::string& position, const Shape& shape, const std::vector<
     index[*axis] = text("int(unsigned({}) / {}U{})", position, inner, wrap);
     inner *= shape[*axis];
   }
+}
+
+Index matrix_index(const Shape& shape, const std::string& row, const std::string& column) {
+  Index index(shape.size() - 2);
+  std::vector<int> axes(index.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  unravel("batch", shape, axes, index);
+  index.insert(index.end(), {row, column});
+  return index;
+}
+
+std::string instructions_source(const Elementwise& chain, std::vector<std::string>& registers) {
+  std::string source;
+  for (const Elementwise::Instruction& instruction : chain.instructions) {
+    std::vector<std::string> operands;
+    for (int i = 0; i < arity_of(instruction.function); ++i)
+      operands.push_back(registers[instruction.registers[i]]);
+    registers.push_back(text("r{}", registers.size()));
+    source += text("const auto {} = convert<{}>({});\n", registers.back(), computed_type(instruction.result),
+                   apply(instruction.function, operands, instruction.alpha, instruction.beta));
+  }
+  return source;
 }
 
 std::string apply(Function function, const std::vector<std::string>& operands, float alpha, float beta) {

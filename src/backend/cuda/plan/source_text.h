@@ -27,6 +27,10 @@ std::string_view computed_type(DataType type);
 std::string offset_of(const Index& index, const Shape& shape, const Shape& strides);
 /// Splits a row-major position over `axes` into those entries of `index`.
 void unravel(const std::string& position, const Shape& shape, const std::vector<int>& axes, Index& index);
+/// An element of the matrix numbered `batch`, in a stack of that shape.
+Index matrix_index(const Shape& shape, const std::string& row, const std::string& column);
+/// Statements that run a chain on the expressions in `registers`, and add their results' names to those.
+std::string instructions_source(const Elementwise& chain, std::vector<std::string>& registers);
 /// A call of one of functions.cuh.
 std::string apply(Function function, const std::vector<std::string>& operands, float alpha, float beta);
 /// A whole kernel, with `arguments` as its parameter of type `argument_type`, and `hints`.

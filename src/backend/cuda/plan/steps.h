@@ -21,6 +21,7 @@ Step bounded_nms_step(Planner& planner, const Node& node);
 Step select_boxes_step(Planner& planner, const Node& node);
 
 Step matmul_step(Planner& planner, const Node& node);
+Step attention_step(Planner& planner, const Node& node);
 /// Conv, ConvTranspose and Dense.
 Step layer_step(Planner& planner, const Node& node);
 

@@ -1,0 +1,58 @@
+#include "build/pictures.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/fail.h"
+
+namespace boxkiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Annotations and the like often lie beside the pictures.
+bool is_picture_name(const fs::path& path) {
+  constexpr std::array kEndings{".jpg", ".jpeg", ".png",  ".webp", ".bmp",
+                                ".tif", ".tiff", ".heic", ".avif", ".ppm"};
+  std::string ending = path.extension();
+  for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return std::ranges::count(kEndings, ending) > 0 && !path.filename().string().starts_with('.');
+}
+
+std::vector<std::string> list_pictures(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (is_picture_name(entry->path())) paths.push_back(entry->path());
+  }
+  if (error) fail_input("{}: cannot read it as a folder of pictures: {}", folder, error.message());
+  if (paths.empty()) fail_input("{}: there are no pictures in this folder", folder);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+}  // namespace
+
+void for_each_picture(const std::string& folder, const LoadOptions& load,
+                      const std::function<void(const ImageView&)>& visit) {
+  const std::vector<std::string> paths = list_pictures(folder);
+  const int total = static_cast<int>(paths.size());
+  int visited = 0;
+  for (int index = 0; index < total; ++index) {
+    if (load.progress) load.progress("calibrating", index, total);
+    Image picture;
+    try {
+      picture = read_image(paths[index]);
+    } catch (const Error& error) {
+      if (load.notice) load.notice(text("skipped {}", error.what()));
+      continue;
+    }
+    with_subject(paths[index], [&] { visit(picture); });
+    ++visited;
+  }
+  if (load.progress) load.progress("calibrating", total, total);
+  if (visited == 0) fail_input("{}: none of its {} pictures could be read", folder, total);
+}
+
+}  // namespace boxkiln
