@@ -76,6 +76,9 @@ bool supports(const Graph& graph, const Node& node) {
       return is_workable(instruction.result);
     });
   }
+  if (const auto* op = node.as<GridSample>();
+      op != nullptr && (data.rank() != 4 || op->mode > GridSample::Mode::nearest))
+    return false;
   if (kind == "Plugin") return is_cuda_plugin(graph, node);
   if (kind == "TopK") return data.element != DataType::int64;
   if (kind == "Reduce" || kind == "ArgReduce") return true;
