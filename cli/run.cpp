@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include "base/text.h"
+#include "base/convert.h"
 #include "console.h"
 #include "engine/engine_state.h"
 #include "formats/npy.h"
@@ -30,9 +30,11 @@ class Run final : public Command {
     for (std::size_t index = 0; index < ports.size(); ++index)
       refuse_overwriting(output_path(index), inputs.paths);
 
-    const std::vector<Tensor> outputs = Context(engine).run(inputs.tensors);
-    for (std::size_t index = 0; index < outputs.size(); ++index)
+    std::vector<Tensor> outputs = Context(engine).run(inputs.tensors);
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      outputs[index] = convert(outputs[index], ports[index].declared_element.value_or(outputs[index].type()));
       write_npy(output_path(index), outputs[index]);
+    }
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       print(text("{}: {}, {}", output_path(index), ports[index].name, to_string(type_of(outputs[index]))));
     }

@@ -1,8 +1,10 @@
 #include "engine/graph_codec.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/container.h"
+#include "graph/ops/control_flow.h"
 #include "graph/registry.h"
 
 namespace boxkiln {
@@ -13,7 +15,7 @@ void write_ports(ByteWriter& out, const std::vector<Port>& ports) {
   for (const Port& port : ports) {
     out.string(port.name);
     out.number<std::int32_t>(port.value);
-    write_type(out, port.element);
+    write_type(out, port.declared_element.value_or(port.element));
     out.number<std::uint8_t>(port.declared ? 1 : 0);
     if (port.declared) out.list(*port.declared);
   }
@@ -37,9 +39,15 @@ void write_node(ByteWriter& out, ByteWriter& weights, const Node& node) {
   out.list<std::int32_t>(node.outputs);
   // One walk serves for reading and for writing, so it is not const; writing changes no value.
   write_fields(out, weights, [&](FieldVisitor& visit) { const_cast<Op&>(*node.op).fields(visit); });
+  if (const auto* flow = node.as<ControlFlow>()) {
+    out.count(flow->bodies.size());
+    for (const Graph& body : flow->bodies) write_graph(out, weights, body);
+  }
 }
 
-Node read_node(ByteReader& in, const StoredWeights& weights) {
+Graph read_nested_graph(ByteReader& in, const StoredWeights& weights, int depth);
+
+Node read_node(ByteReader& in, const StoredWeights& weights, int depth) {
   const std::string_view name = in.string();
   const std::string_view kind = in.string();
   const std::shared_ptr<Op> op = make_op(kind);
@@ -47,6 +55,10 @@ Node read_node(ByteReader& in, const StoredWeights& weights) {
   Node node{std::string(name), op, in.list<std::int32_t>(), in.list<std::int32_t>()};
   with_subject(node.label(),
                [&] { read_fields(in, weights, [&](FieldVisitor& visit) { op->fields(visit); }); });
+  if (auto* flow = dynamic_cast<ControlFlow*>(op.get())) {
+    for (std::size_t left = in.count(); left > 0; --left)
+      flow->bodies.push_back(read_nested_graph(in, weights, depth + 1));
+  }
   return node;
 }
 
@@ -71,6 +83,34 @@ void check_wiring(const Graph& graph) {
   for (const Port& port : graph.outputs) expect(port.value, true);
 }
 
+Graph read_nested_graph(ByteReader& in, const StoredWeights& weights, int depth) {
+  constexpr int kDeepest = 64;
+  if (depth > kDeepest) fail_input("the engine is malformed: its graphs are nested too deeply");
+  Graph graph;
+  for (std::size_t left = in.count(); left > 0; --left) {
+    std::string name(in.string());
+    if (in.number<std::uint8_t>() != 0) {
+      graph.add_constant(std::move(name), read_tensor(in, weights));
+    } else {
+      graph.add_value(std::move(name));
+    }
+  }
+  graph.inputs = read_ports(in);
+  graph.outputs = read_ports(in);
+  for (Port& port : graph.outputs) {
+    if (is_floating(port.element) && port.element != DataType::float32)
+      port.declared_element = std::exchange(port.element, DataType::float32);
+  }
+  for (std::size_t left = in.count(); left > 0; --left) graph.nodes.push_back(read_node(in, weights, depth));
+  check_wiring(graph);
+  for (const Port& port : graph.inputs) {
+    if (port.declared && std::ranges::all_of(*port.declared, [](std::int64_t size) { return size >= 0; })) {
+      graph.values[port.value].type = TensorType{port.element, *port.declared};
+    }
+  }
+  return graph;
+}
+
 }  // namespace
 
 void write_graph(ByteWriter& out, ByteWriter& weights, const Graph& graph) {
@@ -90,25 +130,7 @@ void write_graph(ByteWriter& out, ByteWriter& weights, const Graph& graph) {
 }
 
 Graph read_graph(ByteReader& in, const StoredWeights& weights) {
-  Graph graph;
-  for (std::size_t left = in.count(); left > 0; --left) {
-    std::string name(in.string());
-    if (in.number<std::uint8_t>() != 0) {
-      graph.add_constant(std::move(name), read_tensor(in, weights));
-    } else {
-      graph.add_value(std::move(name));
-    }
-  }
-  graph.inputs = read_ports(in);
-  graph.outputs = read_ports(in);
-  for (std::size_t left = in.count(); left > 0; --left) graph.nodes.push_back(read_node(in, weights));
-  check_wiring(graph);
-  for (const Port& port : graph.inputs) {
-    if (port.declared && std::ranges::all_of(*port.declared, [](std::int64_t size) { return size >= 0; })) {
-      graph.values[port.value].type = TensorType{port.element, *port.declared};
-    }
-  }
-  return graph;
+  return read_nested_graph(in, weights, 0);
 }
 
 }  // namespace boxkiln

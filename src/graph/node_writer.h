@@ -12,6 +12,7 @@ class NodeWriter {
   explicit NodeWriter(Graph& graph, std::string scope = "recipe") : graph_(graph), scope_(std::move(scope)) {}
 
   Shape shape(ValueId value) const { return graph_.shape(value); }
+  DataType element(ValueId value) const { return graph_.type(value).element; }
   std::int64_t width(ValueId value) const { return graph_.shape(value).back(); }
 
   ValueId constant(Shape shape, const std::vector<float>& values);

@@ -2,11 +2,15 @@
 
 #include <array>
 
+#include "graph/ops/attention.h"
 #include "graph/ops/batched_nms.h"
+#include "graph/ops/control_flow.h"
+#include "graph/ops/conv_integer.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/deform_conv.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/max_pool_indices.h"
 #include "graph/ops/mmdetection.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalize.h"
@@ -15,11 +19,13 @@
 #include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/roi_align.h"
+#include "graph/ops/roi_pool.h"
 #include "graph/ops/sampling.h"
 #include "graph/ops/selection.h"
 #include "graph/ops/sequence.h"
 #include "graph/ops/soft_nms.h"
 #include "graph/ops/ssd.h"
+#include "graph/ops/unique.h"
 
 namespace boxkiln {
 namespace {
@@ -33,10 +39,11 @@ template <class... Ops>
 constexpr std::array kMakers{make<Ops>...};
 
 constexpr auto kStorable =
-    kMakers<ArgReduce, BatchNorm, Concat, Conv, ConvTranspose, CumSum, Expand, Flatten, Gather,
-            GatherElements, GatherND, Gemm, GridSample, LayerNorm, MatMul, NonMaxSuppression, NonZero, Pad,
-            Pointwise, Pool, Range, Reduce, Reshape, Resize, ScatterElements, ScatterND, ShapeOf, Slice,
-            Softmax, Split, Squeeze, Tile, TopK, Transpose, Unsqueeze,
+    kMakers<ArgReduce, Attention, BatchNorm, Concat, Conv, ConvInteger, ConvTranspose, CropAndResize, CumSum,
+            Expand, Flatten, Gather, GatherElements, GatherND, Gemm, GridSample, If, LayerNorm, Loop, MatMul,
+            MaxPoolIndices, NonMaxSuppression, NonZero, Pad, Pointwise, Pool, Range, Reduce, Reshape, Resize,
+            RoiPool, RotaryEmbedding, ScatterElements, ScatterND, ShapeOf, Slice, Softmax, Split, Squeeze,
+            Tile, TopK, Transpose, Unique, Unsqueeze,
             // Users' own.
             Plugin,
             // TensorRT's plugins.

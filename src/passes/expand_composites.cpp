@@ -1,4 +1,5 @@
 #include "graph/composite.h"
+#include "passes/place_parts.h"
 #include "passes/rules.h"
 
 namespace boxkiln::passes {
@@ -6,32 +7,7 @@ namespace boxkiln::passes {
 bool expand_composites(Rewriter& rewriter, const Node& node) {
   const auto* op = node.as<Composite>();
   if (op == nullptr || !rewriter.has_types(node.inputs)) return false;
-  const Graph parts = op->decompose(rewriter.graph().operands(node));
-
-  std::vector<ValueId> placed(parts.values.size(), kNoValue);
-  auto port = parts.inputs.begin();
-  for (const ValueId input : node.inputs) {
-    if (input != kNoValue) placed[(port++)->value] = input;
-  }
-  const auto place = [&](ValueId value) {
-    if (value == kNoValue) return kNoValue;
-    if (placed[value] == kNoValue) {
-      placed[value] =
-          rewriter.add_constant(node.name + parts.values[value].name, parts.values[value].constant);
-    }
-    return placed[value];
-  };
-  for (Node part : parts.nodes) {
-    for (ValueId& input : part.inputs) input = place(input);
-    const std::vector<ValueId> outputs =
-        rewriter.add_node(node.name + part.name, part.op, part.inputs, part.outputs.size());
-    for (std::size_t index = 0; index < outputs.size(); ++index) placed[part.outputs[index]] = outputs[index];
-  }
-  for (std::size_t index = 0; index < node.outputs.size(); ++index) {
-    if (node.outputs[index] != kNoValue)
-      rewriter.replace(node.outputs[index], place(parts.outputs.at(index).value));
-  }
-  return true;
+  return place_parts(rewriter, node, op->decompose(rewriter.graph().operands(node)));
 }
 
 }  // namespace boxkiln::passes

@@ -1,15 +1,15 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "graph/ops/reshape.h"
+#include "graph/inliner.h"
+#include "passes/place_parts.h"
 #include "passes/rules.h"
 
 namespace boxkiln::passes {
 namespace {
 
-std::optional<std::vector<Tensor>> known_results(Rewriter& rewriter, const Node& node) {
+std::optional<std::vector<Tensor>> settled_results(Rewriter& rewriter, const Node& node) {
   if (!rewriter.graph().infer(node)) return rewriter.evaluate(node);
-  if (const auto* op = node.as<ShapeOf>()) return std::vector{op->sizes(rewriter.shape(node.inputs[0]))};
   const auto is_empty = [&](ValueId value) { return value != kNoValue && rewriter.type(value).size() == 0; };
   if (!std::ranges::all_of(node.outputs, is_empty)) return rewriter.evaluate(node);
   std::vector<Tensor> empties;
@@ -22,7 +22,9 @@ std::optional<std::vector<Tensor>> known_results(Rewriter& rewriter, const Node&
 }  // namespace
 
 bool fold_constants(Rewriter& rewriter, const Node& node) {
-  const auto results = known_results(rewriter, node);
+  if (const std::optional<Graph> parts = flattened(rewriter.graph(), node))
+    return place_parts(rewriter, node, *parts);
+  const auto results = settled_results(rewriter, node);
   if (!results) return false;
   for (std::size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index] == kNoValue) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/convert.h"
+#include "graph/inliner.h"
 #include "graph/ops/reshape.h"
 #include "passes/slice_operands.h"
 
@@ -119,12 +120,7 @@ bool Rewriter::replace(ValueId old, ValueId fresh) {
 }
 
 std::optional<std::vector<Tensor>> Rewriter::evaluate(const Node& node) const {
-  std::vector<Tensor> arguments;
-  for (const ValueId value : node.inputs) {
-    arguments.push_back(constant(value));
-    if (value != kNoValue && !arguments.back()) return std::nullopt;
-  }
-  return with_subject(node.label(), [&] { return node.op->evaluate(arguments); });
+  return known_results(graph_, node);
 }
 
 ValueId Rewriter::current(ValueId value) const {

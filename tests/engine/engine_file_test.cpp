@@ -1,5 +1,7 @@
 #include "engine/engine_file.h"
 
+#include <cstdlib>
+
 #include "base/convert.h"
 #include "base/embedded_file.h"
 #include "base/files.h"
@@ -9,6 +11,7 @@
 #include "formats/onnx.h"
 #include "graph/interpreter.h"
 #include "graph/ops/pool.h"
+#include "graph/registry.h"
 #include "support/devices.h"
 #include "support/errors.h"
 #include "support/small_model.h"
@@ -103,7 +106,7 @@ TEST(EngineFile, NamesANewerFormat) {
 }
 
 TEST(EngineFile, PassesOverLaterSectionsUnlessTheyAreEssential) {
-  EXPECT_EQ(decode_engine(with_section({"NOTE", false, "later"})).source_hash, "hash");
+  EXPECT_EQ(decode_engine(with_section({"LATE", false, "later"})).source_hash, "hash");
   EXPECT_ERROR(decode_engine(with_section({"SCAL", true, "later"})), "section SCAL needs a newer Boxkiln");
 }
 
@@ -136,9 +139,36 @@ std::string fixture(std::string_view name) {
 // The fixtures stand for users' engines. They are never made again: when a test fails, fix the reader.
 
 TEST(EngineFixtures, EveryOperatorAndFieldOfVersion1IsStillKnown) {
-  const Graph graph = decode_engine(fixture("v1_operators.engine")).graph;
-  EXPECT_EQ(graph.nodes.size(), 35);
-  for (const Node& node : graph.nodes) EXPECT_EQ(node.op->kind(), node.name);
+  for (const auto& [name, count] : {std::pair{"v1_operators.engine", 35}, {"v1_more_operators.engine", 22}}) {
+    const Graph graph = decode_engine(fixture(name)).graph;
+    EXPECT_EQ(graph.nodes.size(), count);
+    for (const Node& node : graph.nodes) EXPECT_EQ(node.op->kind(), node.name);
+  }
+}
+
+TEST(EngineFixtures, HoldEveryOperator) {
+  std::vector<std::string_view> missing = storable_kinds();
+  for (const EmbeddedFile& file : engine_fixtures()) {
+    const Graph graph = decode_engine(std::string(file.contents)).graph;
+    for (const Node& node : graph.nodes) std::erase(missing, node.op->kind());
+  }
+  if (const char* path = std::getenv("BOXKILN_NEW_FIXTURE")) {
+    EngineContents contents;
+    for (const std::string_view kind : missing)
+      contents.graph.nodes.push_back({std::string(kind), make_op(kind)});
+    write_file(path, encode_engine(contents));
+  }
+  EXPECT_EQ(join(missing), "") << "docs/developing.md says how to add a fixture";
+}
+
+TEST(EngineFixtures, BodiesOfVersion1StillRun) {
+  // While a sum is below 10, a Loop adds x to it, or in odd rounds twice x, and collects each sum.
+  const Graph graph = decode_engine(fixture("v1_control_flow.engine")).graph;
+  const std::vector<Tensor> outputs = interpret(graph, std::vector{make_tensor<float>({}, {2})});
+  EXPECT_TRUE(all_near(outputs,
+                       std::vector{make_tensor<float>({}, {12}), make_tensor<float>({4}, {2, 6, 8, 12})}, 0));
+  EXPECT_EQ(graph.outputs[0].element, DataType::float32);
+  EXPECT_EQ(graph.outputs[0].declared_element, DataType::float16);
 }
 
 class Version1 : public EngineFixture, public ::testing::WithParamInterface<std::string> {};

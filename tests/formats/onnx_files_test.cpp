@@ -54,6 +54,7 @@ TEST(OnnxFiles, HalfAndDoubleAreComputedInFloat) {
                                    .node("Mul", {"x", "w"}, {"y"})
                                    .output("y", type));
     EXPECT_EQ(graph.inputs[0].element, DataType::float32);
+    EXPECT_EQ(graph.outputs[0].declared_element, type);
     EXPECT_TRUE(holds(run(graph), {2}, {0.5F, -6}));
   }
 }

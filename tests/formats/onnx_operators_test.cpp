@@ -50,6 +50,15 @@ TEST(OnnxOpsets, ResizeHadNoHalfPixelBefore11) {
       holds(run(18, "Resize", {counting({1, 2}), {}, scales}, {{"axes", Shape{1}}}), {1, 4}, {1, 1, 2, 2}));
 }
 
+TEST(OnnxOperators, CornersAreNotAlignedWithAFractionalSizeOfUnknownOrigin) {
+  const auto scaled = [](float scale) {
+    return run(17, "Resize", {counting({4}), {}, floats({1}, {scale})},
+               {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}});
+  };
+  EXPECT_TRUE(holds(scaled(0.5F), {2}, {1, 4}));
+  EXPECT_ERROR(scaled(0.625F), "4 is scaled to 2.5: give sizes instead");
+}
+
 TEST(OnnxOpsets, AttributesThatBecameInputsMeanTheSame) {
   struct Row {
     const char* op;
@@ -150,7 +159,18 @@ TEST(OnnxOperators, Einsum) {
                     {7, 10, 15, 22}));
   EXPECT_TRUE(holds(einsum("ji", {counting({2, 2})}), {2, 2}, {1, 3, 2, 4}));
   EXPECT_TRUE(holds(einsum("i,i,j->", {counting({2}), counting({2}), counting({3})}), {}, {30}));
-  EXPECT_ERROR(einsum("ii->i", {counting({2, 2})}), "equation 'ii->i'");
+  EXPECT_TRUE(holds(einsum("ii->i", {counting({2, 2})}), {2}, {1, 4}));
+  EXPECT_TRUE(holds(einsum("...i,i", {counting({2, 1, 2}), counting({2})}), {2, 1}, {5, 11}));
+  EXPECT_ERROR(einsum("i->ii", {counting({2})}), "equation 'i->ii'");
+}
+
+TEST(OnnxOperators, IntegersWrapAndAreNeverMisread) {
+  const auto large = make_tensor<std::uint64_t>({1}, {UINT64_MAX});
+  EXPECT_TRUE(holds(run(17, "Add", {large, make_tensor<std::uint64_t>({1}, {3})}), {1}, {2}));
+  EXPECT_ERROR(run(17, "Greater", {large, large}), "below 2^63");
+  EXPECT_ERROR(run(17, "ReduceMax", {large}), "below 2^63");
+  const auto narrow = make_tensor<std::uint16_t>({1}, {300});
+  EXPECT_TRUE(holds(run(17, "Mul", {narrow, narrow}), {1}, {90000 - 65536}));
 }
 
 TEST(OnnxOperators, NothingIsSilentlyIgnored) {
@@ -164,8 +184,7 @@ TEST(OnnxOperators, NothingIsSilentlyIgnored) {
   EXPECT_ERROR(run(17, "Pad", {data, integer_list(Shape(8))}, {{"mode", "smear"}}),
                "mode 'smear' is not supported");
   EXPECT_ERROR(run(17, "Dropout", {data, {}, make_tensor<bool>({}, {true})}), "training mode");
-  EXPECT_ERROR(run(17, "MaxPool", {data}, {{"kernel_shape", Shape{2, 2}}}, {"values", "y"}),
-               "output 1 is not supported");
+  EXPECT_ERROR(run(17, "Relu", {data}, {}, {"values", "y"}), "output 1 is not supported");
   EXPECT_TRUE(
       holds(run(17, "MaxPool", {data}, {{"kernel_shape", Shape{2, 2}}}, {"y", "unused"}), {1, 1, 1, 1}, {4}));
 }

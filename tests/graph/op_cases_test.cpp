@@ -254,8 +254,10 @@ bool is_of_recipe(const Node& node) {
 }
 
 bool is_beyond_onnx_runtime(const std::string& name) {
-  return name == "grid_sample_nearest_reflection" ||  // It rounds halves before reflecting, not after.
-         name == "roi_align_absurd_boxes";            // It would take every one of their samples.
+  return name == "if_with_a_branch_that_would_fail" ||  // It checks both branches before running.
+         name == "extreme_nan_wins_reductions" ||       // It passes over most NaNs.
+         name == "grid_sample_nearest_reflection" ||    // It rounds halves before reflecting, not after.
+         name == "roi_align_absurd_boxes";              // It would take every one of their samples.
 }
 
 TEST(OperatorCases, KeepTheirResultsInOnnxRuntimeOnceConverted) {

@@ -14,7 +14,6 @@
 #include "graph/ops/gather.h"
 #include "graph/ops/join_images.h"
 #include "graph/ops/selection.h"
-#include "graph/ops/sequence.h"
 #include "passes/passes.h"
 #include "support/devices.h"
 #include "support/errors.h"
@@ -61,10 +60,11 @@ TEST(Rebatch, FollowsTheBatchThroughAShuffleThatFoldsItIntoTheChannels) {
 
 TEST(Rebatch, RepeatsOnlyWhatHasNoRule) {
   Sketch s;
-  const ValueId axis = s.constant(make_tensor<std::int64_t>({}, {0}));
-  s.output(s.conv(s.add(CumSum(), {s.conv(s.input({1, 3, 4, 4}), 4), axis}), 2));
+  ScatterND adding;
+  adding.mode = ScatterMode::add;
+  s.output(s.conv(s.add(adding, {s.conv(s.input({1, 3, 4, 4}), 4), s.list({0, 1}), s.weights({4, 4})}), 2));
   Kinds kinds = kinds_in(checked_rebatch(s));
-  EXPECT_EQ(kinds["CumSum"], 3);
+  EXPECT_EQ(kinds["ScatterND"], 3);
   EXPECT_EQ(kinds["Conv"], 2);
 }
 

@@ -5,9 +5,13 @@
 
 namespace boxkiln::testing {
 
+std::string source_path(const std::string& relative) {
+  return BOXKILN_SOURCE_DIR "/" + relative;
+}
+
 std::string corpus_path(const std::string& relative) {
   const char* chosen = std::getenv("BOXKILN_CORPUS");
-  return std::string(chosen != nullptr ? chosen : BOXKILN_SOURCE_DIR "/../shared/corpus") + "/" + relative;
+  return (chosen != nullptr ? chosen : source_path("../shared/corpus")) + "/" + relative;
 }
 
 bool corpus_exists() {

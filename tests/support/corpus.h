@@ -6,6 +6,8 @@
 
 namespace boxkiln::testing {
 
+/// A path inside the sources that the tests were built from.
+std::string source_path(const std::string& relative);
 /// A path inside the corpus: $BOXKILN_CORPUS, or ../shared/corpus beside the sources.
 std::string corpus_path(const std::string& relative);
 bool corpus_exists();

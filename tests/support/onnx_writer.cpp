@@ -28,7 +28,7 @@ std::string float_field(int number, float value) {
 }
 
 int onnx_type(DataType type) {
-  constexpr std::array kNumbers{1, 10, 11, 3, 2, 6, 7, 9};
+  constexpr std::array kNumbers{1, 10, 11, 3, 2, 6, 7, 9, 5, 4, 12, 13};
   return kNumbers.at(static_cast<std::size_t>(type));
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/fail.h"
 #include "formats/onnx/model_file.h"
@@ -7,10 +8,9 @@
 namespace boxkiln::onnx {
 namespace {
 
-/// A copy of a node of the function's body, in the caller's names.
-NodeEntry instantiate(NodeEntry node, const FunctionEntry& function, const NodeEntry& call,
-                      const std::string& scope) {
-  const auto rename = [&](std::string& name) {
+/// Puts the nodes of a function in the caller's names.
+struct Instance {
+  void rename(std::string& name) const {
     const std::size_t input = std::ranges::find(function.inputs, name) - function.inputs.begin();
     const std::size_t output = std::ranges::find(function.outputs, name) - function.outputs.begin();
     if (input < function.inputs.size()) {
@@ -21,33 +21,68 @@ NodeEntry instantiate(NodeEntry node, const FunctionEntry& function, const NodeE
     } else if (!name.empty()) {
       name = scope + name;
     }
-  };
-  std::ranges::for_each(node.inputs, rename);
-  std::ranges::for_each(node.outputs, rename);
-  node.name = call.name + "/" + node.name;
-  for (auto& [name, attribute] : node.attributes) {
-    const auto& given = call.attributes.contains(attribute.parameter) ? call.attributes : function.defaults;
-    if (const auto found = given.find(attribute.parameter); found != given.end()) attribute = found->second;
   }
-  std::erase_if(node.attributes, [](const auto& entry) { return !entry.second.parameter.empty(); });
-  return node;
-}
 
-void expand(const ModelFile& model, const NodeEntry& node, int depth, int& calls,
-            std::vector<NodeEntry>& nodes) {
+  ModelFile of(ModelFile body) const {
+    for (PortEntry& port : body.inputs) rename(port.name);
+    for (PortEntry& port : body.outputs) rename(port.name);
+    for (auto& constant : body.constants) rename(constant.first);
+    for (NodeEntry& node : body.nodes) node = of(std::move(node));
+    return body;
+  }
+
+  NodeEntry of(NodeEntry node) const {
+    for (std::string& name : node.inputs) rename(name);
+    for (std::string& name : node.outputs) rename(name);
+    node.name = call.name + "/" + node.name;
+    for (auto& [name, attribute] : node.attributes) {
+      if (attribute.body) attribute.body = std::make_shared<const ModelFile>(of(*attribute.body));
+      const auto& given = call.attributes.contains(attribute.parameter) ? call.attributes : function.defaults;
+      if (const auto found = given.find(attribute.parameter); found != given.end()) attribute = found->second;
+    }
+    std::erase_if(node.attributes, [](const auto& entry) { return !entry.second.parameter.empty(); });
+    return node;
+  }
+
+  const FunctionEntry& function;
+  const NodeEntry& call;
+  std::string scope;
+};
+
+void expand(const ModelFile& model, NodeEntry node, int depth, int& calls, std::vector<NodeEntry>& nodes) {
   constexpr int kDeepest = 64;
   constexpr int kMostNodes = 1 << 20;
   const auto found = model.functions.find(node.op);
   if (found == model.functions.end()) {
-    nodes.push_back(node);
+    for (auto& [name, attribute] : node.attributes) {
+      if (!attribute.body) continue;
+      const auto body = std::make_shared<ModelFile>(*attribute.body);
+      for (NodeEntry& inner : std::exchange(body->nodes, {}))
+        expand(model, std::move(inner), depth + 1, calls, body->nodes);
+      attribute.body = body;
+    }
+    nodes.push_back(std::move(node));
     return;
   }
   if (depth > kDeepest || ++calls + nodes.size() > kMostNodes)
     fail_input("function '{}' expands without end", node.op);
-  const std::string scope = text("{}#{}/", node.op, calls);
-  for (const NodeEntry& inner : found->second.nodes) {
-    expand(model, instantiate(inner, found->second, node, scope), depth + 1, calls, nodes);
+  const Instance instance{found->second, node, text("{}#{}/", node.op, calls)};
+  for (const NodeEntry& inner : found->second.nodes)
+    expand(model, instance.of(inner), depth + 1, calls, nodes);
+}
+
+Names outer_tensors_of(const ModelFile& body) {
+  std::set<std::string> names;
+  for (const PortEntry& port : body.outputs) names.insert(port.name);
+  for (const NodeEntry& node : body.nodes) {
+    for (const std::string& name : tensors_read_by(node)) names.insert(name);
   }
+  for (const PortEntry& port : body.inputs) names.erase(port.name);
+  for (const auto& constant : body.constants) names.erase(constant.first);
+  for (const NodeEntry& node : body.nodes) {
+    for (const std::string& name : node.outputs) names.erase(name);
+  }
+  return {names.begin(), names.end()};
 }
 
 PortEntry output_named(const ModelFile& model, const std::string& name) {
@@ -67,6 +102,14 @@ PortEntry output_named(const ModelFile& model, const std::string& name) {
 
 }  // namespace
 
+Names tensors_read_by(const NodeEntry& node) {
+  Names names = node.inputs;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (attribute.body) std::ranges::copy(outer_tensors_of(*attribute.body), std::back_inserter(names));
+  }
+  return names;
+}
+
 void inline_functions(ModelFile& model) {
   std::vector<NodeEntry> nodes;
   int calls = 0;
@@ -84,7 +127,7 @@ void sort_nodes(std::vector<NodeEntry>& nodes) {
   std::vector<int> waiting(nodes.size());
   std::set<std::size_t> ready;
   for (std::size_t index = 0; index < nodes.size(); ++index) {
-    for (const std::string& name : nodes[index].inputs) {
+    for (const std::string& name : tensors_read_by(nodes[index])) {
       if (!producers.contains(name)) continue;
       readers[producers[name]].push_back(index);
       ++waiting[index];
@@ -116,7 +159,7 @@ void choose_outputs(ModelFile& model, const Names& names) {
   for (auto node = model.nodes.rbegin(); node != model.nodes.rend(); ++node) {
     const auto is_needed = [&](const std::string& name) { return !name.empty() && needed.contains(name); };
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
+    for (const std::string& name : tensors_read_by(*node)) needed.insert(name);
     kept.push_back(std::move(*node));
   }
   std::ranges::reverse(kept);

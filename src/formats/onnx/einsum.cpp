@@ -16,7 +16,7 @@ struct Term {
   std::string letters;
 };
 
-bool holds(const std::string& letters, char letter) {
+bool holds(std::string_view letters, char letter) {
   return letters.find(letter) != std::string::npos;
 }
 
@@ -71,44 +71,93 @@ Term multiply(NodeReader& node, const Term& left, const Term& right, const std::
   return {node.reshape(product, shape), batch + rows + columns};
 }
 
+/// Stands for an ellipsis, whose axes are made up to these many with sizes of 1.
+constexpr std::string_view kEllipsis = "0123";
+
 /// The letters of each input, then those of the output.
 Names parse_equation(const std::string& equation) {
-  const std::string compact = without(equation, " ");
+  std::string compact = without(equation, " ");
+  const bool has_digit = !within(compact, std::string(kEllipsis)).empty();
+  for (std::size_t at = 0; (at = compact.find("...")) != std::string::npos;)
+    compact.replace(at, 3, kEllipsis);
   const std::size_t arrow = compact.find("->");
   const std::string inputs = compact.substr(0, arrow);
   Names terms(1);
-  std::string single;
+  std::set<char> single;
   for (const char letter : inputs) {
     if (letter == ',') {
       terms.emplace_back();
       continue;
     }
     terms.back() += letter;
-    if (std::ranges::count(inputs, letter) == 1) single += letter;
+    if (std::ranges::count(inputs, letter) == 1 || holds(kEllipsis, letter)) single.insert(letter);
   }
-  std::ranges::sort(single);
-  terms.push_back(arrow == std::string::npos ? single : compact.substr(arrow + 2));
+  terms.push_back(arrow == std::string::npos ? std::string(single.begin(), single.end())
+                                             : compact.substr(arrow + 2));
   for (const std::string& term : terms) {
     for (const char letter : term) {
-      if (std::isalpha(static_cast<unsigned char>(letter)) == 0 || std::ranges::count(term, letter) > 1 ||
-          !holds(inputs, letter)) {
-        fail_unsupported("equation '{}' does not name each axis with a letter of its own", equation);
+      const bool is_axis = std::isalpha(static_cast<unsigned char>(letter)) != 0;
+      const bool may_repeat = is_axis && &term != &terms.back();
+      if (has_digit || (!is_axis && !holds(kEllipsis, letter)) || !holds(inputs, letter) ||
+          (!may_repeat && std::ranges::count(term, letter) > 1)) {
+        fail_input("equation '{}' is malformed", equation);
       }
     }
   }
   return terms;
 }
 
+/// Gives the term's value all the axes of kEllipsis, and returns how many it had.
+ValueId fill_ellipsis(NodeReader& node, Term& term) {
+  const auto count = static_cast<std::int64_t>(kEllipsis.size());
+  const std::int64_t before = term.letters.find(kEllipsis);
+  const std::int64_t after = std::ssize(term.letters) - before - count;
+  const std::int64_t end = after == 0 ? INT64_MAX : -after;
+  const ValueId own = node.sizes(term.value, before, end);
+  const ValueId filled = node.slice(node.joined({node.list(Shape(count, 1)), own}), 0, node.list({-count}),
+                                    node.list({INT64_MAX}));
+  term.value = node.reshape(
+      term.value, node.joined({node.sizes(term.value, 0, before), filled, node.sizes(term.value, end)}));
+  return node.sizes(own);
+}
+
+/// Of two axes with one letter, only the diagonal stays.
+Term take_diagonals(NodeReader& node, Term term) {
+  for (std::int64_t axis = std::ssize(term.letters) - 1; axis > 0; --axis) {
+    const std::int64_t first = term.letters.find(term.letters[axis]);
+    if (first == axis) continue;
+    const auto positions = [&](std::int64_t along) {
+      return node.along(node.positions(node.size_along(term.value, along)), term.value, along);
+    };
+    const ValueId diagonal = node.apply(Function::equal, {positions(first), positions(axis)});
+    const ValueId kept =
+        node.apply(Function::where, {diagonal, term.value, node.scalar(0, node.element(term.value))});
+    term.value = node.reduce(Reduce::Mode::sum, kept, node.list({axis}), false);
+    term.letters.erase(axis, 1);
+  }
+  return term;
+}
+
 }  // namespace
 
 Values import_einsum(NodeReader& node) {
   const Names terms = parse_equation(node.required<std::string>("equation"));
-  Term result{node.input(0), terms[0]};
-  for (std::size_t index = 1; index + 1 < terms.size(); ++index) {
-    result = multiply(node, result, {node.input(index), terms[index]},
-                      join(std::span(terms).subspan(index + 1), ""));
-  }
-  return {arrange(node, result, terms.back())};
+  Values ellipsis_ranks;
+  const auto factor = [&](std::size_t index) {
+    Term term{node.input(index), terms[index]};
+    if (holds(term.letters, kEllipsis[0])) ellipsis_ranks.push_back(fill_ellipsis(node, term));
+    return take_diagonals(node, term);
+  };
+  Term product = factor(0);
+  for (std::size_t index = 1; index + 1 < terms.size(); ++index)
+    product = multiply(node, product, factor(index), join(std::span(terms).subspan(index + 1), ""));
+  const ValueId result = arrange(node, product, terms.back());
+  if (!holds(terms.back(), kEllipsis[0])) return {result};
+  const std::int64_t before = terms.back().find(kEllipsis);
+  const ValueId rank = node.reduce(Reduce::Mode::max, node.joined(ellipsis_ranks));
+  const ValueId first_kept = node.apply(Function::sub, {node.list({before + std::ssize(kEllipsis)}), rank});
+  const ValueId kept = node.slice(node.sizes(result), 0, first_kept, node.list({INT64_MAX}));
+  return {node.reshape(result, node.joined({node.sizes(result, 0, before), kept}))};
 }
 
 }  // namespace boxkiln::onnx

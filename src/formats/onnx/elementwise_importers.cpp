@@ -4,6 +4,7 @@
 #include "base/convert.h"
 #include "formats/onnx/elements.h"
 #include "formats/onnx/node_reader.h"
+#include "graph/ops/movement.h"
 
 namespace boxkiln::onnx {
 namespace {
@@ -33,7 +34,9 @@ Values import_mean(NodeReader& node) {
 }
 
 Values import_identity(NodeReader& node) {
-  return node.known(node.input(0)) != nullptr ? Values{node.input(0)} : unary(node, identity);
+  const ValueId value = node.input(0);
+  return node.known(value) != nullptr || node.draft().sequences.contains(value) ? Values{value}
+                                                                                : unary(node, identity);
 }
 
 Values import_dropout(NodeReader& node) {
@@ -43,7 +46,10 @@ Values import_dropout(NodeReader& node) {
     if (node.known(training) == nullptr || to_integers(*node.known(training)) != Shape{0})
       fail_unsupported("it is in training mode");
   }
-  return import_identity(node);
+  if (node.output_count() == 1) return import_identity(node);
+  const ValueId kept = node.scalar(1, node.opset() < 10 ? node.element(node.input(0)) : DataType::boolean);
+  const ValueId mask = node.add(Expand(), {kept, node.sizes(node.input(0))});
+  return {import_identity(node)[0], mask};
 }
 
 Values cast_to(NodeReader& node, DataType element) {
@@ -55,9 +61,7 @@ Values cast_to(NodeReader& node, DataType element) {
   if (const Tensor* known = node.known(node.input(0)); known != nullptr && known->size() == 1) {
     return {node.constant(convert(*known, element))};
   }
-  Pointwise op(cast);
-  op.to = element;
-  return {node.add(op, {node.input(0)})};
+  return {node.cast(node.input(0), element)};
 }
 
 Values import_clip(NodeReader& node) {
@@ -104,6 +108,25 @@ Values import_thresholded_relu(NodeReader& node) {
   return {node.apply(where, {above, node.input(0), node.scalar(0)})};
 }
 
+Values import_shrink(NodeReader& node) {
+  const ValueId x = node.cast(node.input(0), DataType::float32);
+  const ValueId bias = node.apply(mul, {node.apply(sign, {x}), node.scalar(node.get("bias", 0.0F))});
+  const ValueId outside = node.apply(greater, {node.apply(abs, {x}), node.scalar(node.get("lambd", 0.5F))});
+  return {node.cast(node.apply(where, {outside, node.apply(sub, {x, bias}), node.scalar(0)}),
+                    node.element(node.input(0)))};
+}
+
+Values import_bit_not(NodeReader& node) {
+  const Tensor all_set = convert(make_tensor<std::int64_t>({}, {-1}), node.element(node.input(0)));
+  return {node.apply(bit_xor, {node.input(0), node.constant(all_set)})};
+}
+
+Values import_bit_shift(NodeReader& node) {
+  node.required<std::string>("direction");
+  return node.choice("direction", {"LEFT", "RIGHT"}) == 0 ? direct<shift_left>(node)
+                                                          : direct<shift_right>(node);
+}
+
 Values import_is_inf(NodeReader& node) {
   // Nothing equals NaN.
   const ValueId low = node.scalar(node.flag("detect_negative", true) ? -INFINITY : NAN);
@@ -117,17 +140,30 @@ Values import_is_inf(NodeReader& node) {
 Importers elementwise_importers() {
   return {
       {"Abs", direct<abs>},
+      {"Acos", direct<acos>},
+      {"Acosh", direct<acosh>},
       {"Add", direct<add>},
       {"And", direct<logical_and>},
+      {"Asin", direct<asin>},
+      {"Asinh", direct<asinh>},
+      {"Atan", direct<atan>},
+      {"Atanh", direct<atanh>},
+      {"BitShift", import_bit_shift},
+      {"BitwiseAnd", direct<bit_and>},
+      {"BitwiseNot", import_bit_not},
+      {"BitwiseOr", direct<bit_or>},
+      {"BitwiseXor", direct<bit_xor>},
       {"Cast",
-       [](NodeReader& node) { return cast_to(node, computed_type(node.required<std::int64_t>("to"))); }},
+       {[](NodeReader& node) { return cast_to(node, computed_type(node.required<std::int64_t>("to"))); },
+        "A cast between floating-point types does not round. One from a float to an integer saturates"}},
       {"CastLike", [](NodeReader& node) { return cast_to(node, node.element(node.input(1))); }},
       {"Ceil", direct<ceil>},
       {"Celu", import_celu},
       {"Clip", import_clip},
       {"Cos", direct<cos>},
-      {"Div", direct<div>},
-      {"Dropout", import_dropout},
+      {"Cosh", direct<cosh>},
+      {"Div", {direct<div>, "An integer divided by 0 gives 0"}},
+      {"Dropout", {import_dropout, "`training_mode` must be a constant that is false"}},
       {"Elu", [](NodeReader& node) { return unary(node, elu, node.get("alpha", 1.0F)); }},
       {"Equal", direct<equal>},
       {"Erf", direct<erf>},
@@ -166,9 +202,11 @@ Importers elementwise_importers() {
       {"Relu", direct<relu>},
       {"Round", direct<round>},
       {"Selu", import_selu},
+      {"Shrink", import_shrink},
       {"Sigmoid", direct<sigmoid>},
       {"Sign", direct<sign>},
       {"Sin", direct<sin>},
+      {"Sinh", direct<sinh>},
       {"Softplus", direct<softplus>},
       {"Softsign", import_softsign},
       {"Sqrt", direct<sqrt>},

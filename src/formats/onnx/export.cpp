@@ -14,8 +14,8 @@ namespace {
 Exporter exporter_of(const Node& node) {
   static const Exporters exporters = [] {
     Exporters all{{"Pointwise", export_pointwise}};
-    for (const auto family : {layer_exporters, mmdetection_exporters, movement_exporters, selection_exporters,
-                              suppression_exporters})
+    for (const auto family : {control_flow_exporters, layer_exporters, mmdetection_exporters,
+                              movement_exporters, selection_exporters, suppression_exporters})
       all.merge(family());
     return all;
   }();
@@ -27,7 +27,7 @@ Exporter exporter_of(const Node& node) {
 /// An output's name goes to its own value, and to no other.
 std::string claim_name(Export& state, ValueId value) {
   for (const Port& port : state.graph.outputs) {
-    if (port.value == value && std::ranges::count(state.names, port.name) == 0) return port.name;
+    if (port.value == value && state.reserved.erase(port.name) > 0) return port.name;
   }
   return state.claim(state.graph.values[value].name);
 }
@@ -58,6 +58,11 @@ void write_output(Export& state, const Port& port) {
 }
 
 }  // namespace
+
+void write_nodes(Export& state) {
+  for (const Node& node : state.graph.nodes) with_subject(node.label(), [&] { write_node(state, node); });
+}
+
 }  // namespace onnx
 
 std::string export_onnx(const Graph& graph) {
@@ -71,8 +76,10 @@ std::string export_onnx(const Graph& graph) {
     state.model.inputs.push_back(
         {port.name, onnx::element_number(port.element), type ? type->shape : port.declared});
   }
-  for (const Port& port : graph.outputs) state.taken.insert(port.name);
-  for (const Node& node : graph.nodes) with_subject(node.label(), [&] { onnx::write_node(state, node); });
+  for (const Port& port : graph.outputs) {
+    if (state.taken.insert(port.name).second) state.reserved.insert(port.name);
+  }
+  onnx::write_nodes(state);
   for (const Port& port : graph.outputs) onnx::write_output(state, port);
   return onnx::serialize_model(state.model);
 }

@@ -12,32 +12,22 @@ namespace boxkiln {
 namespace onnx {
 namespace {
 
-constexpr std::int64_t kOldestOpset = 7;
-constexpr std::int64_t kNewestOpset = 29;
-
 Importer importer_of(const std::string& op) {
   if (Plugin::serves(op)) return import_users_operator;
-  static const Importers importers = [] {
-    Importers all;
-    for (const auto family : {elementwise_importers, layer_importers, mmdetection_importers,
-                              movement_importers, selection_importers})
-      all.merge(family());
-    return all;
-  }();
-  const auto found = importers.find(op);
-  return found == importers.end() ? detection_plugin_importer(op) : found->second;
+  const auto found = all_importers().find(op);
+  return found == all_importers().end() ? detection_plugin_importer(op) : found->second.import;
 }
 
 class GraphReader {
  public:
-  explicit GraphReader(const ModelFile& model) : model_(model), draft_{model.opset} {
-    for (const NodeEntry& node : model.nodes) used_.insert(node.inputs.begin(), node.inputs.end());
-    for (const PortEntry& port : model.outputs) used_.insert(port.name);
-    used_.erase("");
+  explicit GraphReader(const ModelFile& model) : model_(model), draft_{model.opset, model.producer} {
+    draft_.read_body = [this](const ModelFile& body, const Values& inputs) {
+      return read_body(body, inputs);
+    };
   }
 
   Graph read() && {
-    for (const auto& [name, tensor] : model_.constants) define(name, draft_.add_constant(name, tensor));
+    enter(model_);
     for (const PortEntry& port : model_.inputs)
       with_subject(text("input '{}'", port.name), [&] { add_input(port); });
     for (const NodeEntry& node : model_.nodes) add_or_refuse(node);
@@ -46,28 +36,72 @@ class GraphReader {
           "it uses operators that are not supported:{}\nYour own operators can be loaded with --plugin.",
           list_refusals(refused_));
     if (model_.outputs.empty()) fail_input("the model has no outputs");
-    for (const PortEntry& port : model_.outputs) {
-      ValueId value = find(port.name);
-      if (draft_.output_forms.contains(value)) value = draft_.output_forms.at(value);
-      draft_.graph.outputs.push_back({port.name, value, draft_.elements[value], port.shape});
-    }
+    for (const PortEntry& port : model_.outputs) add_output(port);
     return std::move(draft_.graph);
   }
 
  private:
+  /// The names of one graph. A body also sees those of the graphs around it.
+  struct Scope {
+    std::map<std::string, ValueId> values;
+    std::set<std::string> used;
+  };
+
+  void enter(const ModelFile& graph) {
+    std::set<std::string>& used = scopes_.emplace_back().used;
+    for (const NodeEntry& node : graph.nodes) {
+      for (const std::string& name : tensors_read_by(node)) used.insert(name);
+    }
+    for (const PortEntry& port : graph.outputs) used.insert(port.name);
+    used.erase("");
+    for (const auto& [name, tensor] : graph.constants) define(name, draft_.add_constant(name, tensor));
+  }
+
+  Values read_body(ModelFile body, const Values& inputs) {
+    enter(body);
+    std::erase_if(body.inputs,
+                  [&](const PortEntry& port) { return scopes_.back().values.contains(port.name); });
+    if (body.inputs.size() != inputs.size())
+      fail_input("its body takes {} inputs, but gets {}", body.inputs.size(), inputs.size());
+    for (std::size_t index = 0; index < inputs.size(); ++index)
+      define(body.inputs[index].name, inputs[index]);
+    sort_nodes(body.nodes);
+    for (const NodeEntry& node : body.nodes) add_or_refuse(node);
+    Values outputs;
+    for (const PortEntry& port : body.outputs) outputs.push_back(find(port.name));
+    scopes_.pop_back();
+    return outputs;
+  }
+
   void define(const std::string& name, ValueId value) {
-    if (!values_.emplace(name, value).second) fail_input("tensor '{}' is defined twice", name);
+    if (!scopes_.back().values.emplace(name, value).second) fail_input("tensor '{}' is defined twice", name);
   }
 
   ValueId find(const std::string& name) const {
-    const auto found = values_.find(name);
-    if (found == values_.end()) fail_input("nothing defines tensor '{}'", name);
-    return found->second;
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      if (const auto found = scope->values.find(name); found != scope->values.end()) return found->second;
+    }
+    fail_input("nothing defines tensor '{}'", name);
+  }
+
+  void add_output(const PortEntry& port) {
+    ValueId value = find(port.name);
+    if (draft_.sequences.contains(value))
+      fail_unsupported("output '{}' is a sequence; only tensors can leave a model", port.name);
+    if (port.element == kBfloat16)
+      fail_unsupported("output '{}' is bfloat16; export the model with float32 or float16 outputs",
+                       port.name);
+    if (draft_.output_forms.contains(value)) value = draft_.output_forms.at(value);
+    Port output{port.name, value, draft_.elements[value], port.shape};
+    if (output.element == DataType::float32 && (port.element == kFloat16 || port.element == kFloat64))
+      output.declared_element = port.element == kFloat16 ? DataType::float16 : DataType::float64;
+    draft_.graph.outputs.push_back(std::move(output));
   }
 
   void add_input(const PortEntry& port) {
     // Older exporters list the weights as inputs too.
-    if (values_.contains(port.name) && draft_.graph.constant(find(port.name)) != nullptr) return;
+    if (scopes_[0].values.contains(port.name) && draft_.graph.constant(find(port.name)) != nullptr) return;
+    if (port.element == 0) fail_unsupported("it is not a tensor; only tensors can enter a model");
     const DataType element = computed_type(port.element);
     if (!port.shape) fail_unsupported("it does not declare how many axes it has");
     draft_.elements.push_back(element);
@@ -77,6 +111,7 @@ class GraphReader {
   /// Goes on after an unsupported node, so that one message can list them all.
   void add_or_refuse(const NodeEntry& node) {
     std::string reason = node.op;
+    const std::size_t depth = scopes_.size();
     try {
       if (const Importer importer = importer_of(node.op)) return add_node(node, importer);
     } catch (const Error& error) {
@@ -88,9 +123,10 @@ class GraphReader {
         reason.clear();  // The guessed type of a refused node's output may be the cause.
       }
     }
+    scopes_.resize(depth);
     if (!reason.empty()) refused_[reason].push_back(node.name);
     for (const std::string& name : node.outputs)
-      values_.emplace(name, draft_.add_value(name, DataType::float32));
+      scopes_.back().values.emplace(name, draft_.add_value(name, DataType::float32));
   }
 
   void add_node(const NodeEntry& node, Importer importer) {
@@ -106,7 +142,7 @@ class GraphReader {
     if (graph.nodes.size() > old_nodes) graph.nodes.back().name = node.name;
     for (std::size_t index = 0; index < node.outputs.size(); ++index) {
       const std::string& name = node.outputs[index];
-      if (index >= outputs.size() && used_.contains(name))
+      if (index >= outputs.size() && scopes_.back().used.contains(name))
         fail_unsupported("output {} is not supported", index);
       if (index >= outputs.size() || name.empty()) continue;
       if (outputs[index] >= old_values) graph.values[outputs[index]].name = name;
@@ -116,8 +152,7 @@ class GraphReader {
 
   const ModelFile& model_;
   Draft draft_;
-  std::map<std::string, ValueId> values_;
-  std::set<std::string> used_;
+  std::vector<Scope> scopes_;
   Refusals refused_;
 };
 
@@ -134,6 +169,20 @@ OnnxModel import_model(std::string_view bytes, const std::string& source, const 
 }
 
 }  // namespace
+
+const Importers& all_importers() {
+  static const Importers importers = [] {
+    Importers all;
+    for (const auto family :
+         {attention_importers, control_flow_importers, elementwise_importers, grid_importers, layer_importers,
+          mmdetection_importers, movement_importers, pool_importers, quantization_importers,
+          selection_importers, sequence_importers})
+      all.merge(family());
+    return all;
+  }();
+  return importers;
+}
+
 }  // namespace onnx
 
 OnnxModel import_onnx(std::string_view bytes, const std::string& source,

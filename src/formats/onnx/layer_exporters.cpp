@@ -1,8 +1,10 @@
 #include "base/fail.h"
 #include "formats/onnx/node_exporter.h"
 #include "graph/operands.h"
+#include "graph/ops/conv_integer.h"
 #include "graph/ops/convolution.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/max_pool_indices.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/pool.h"
 #include "graph/ops/reduce.h"
@@ -64,6 +66,25 @@ Names export_pool(NodeExporter& node) {
   return {node.add(averages ? "AveragePool" : "MaxPool", {data}, settings)};
 }
 
+Names export_max_pool_indices(NodeExporter& node) {
+  const auto& op = node.op<MaxPoolIndices>();
+  Settings settings = window_settings(window_of(node, op.pool));
+  settings.push_back(flag("ceil_mode", op.pool.ceil_mode));
+  settings.push_back(flag("storage_order", op.column_major));
+  return {node.add_node("MaxPool", node.inputs(), 2, settings)[1]};
+}
+
+Names export_conv_integer(NodeExporter& node) {
+  const auto& op = node.op<ConvInteger>();
+  Settings settings = window_settings(window_of(node, op));
+  settings.push_back({"group", op.groups});
+  // ONNX Runtime takes only one zero point for all filters.
+  const Shape zeros = node.known(3) != nullptr ? to_integers(*node.known(3)) : Shape();
+  const bool are_equal = !zeros.empty() && std::ranges::count(zeros, zeros[0]) == std::ssize(zeros);
+  const std::string zero = are_equal ? node.scalar(zeros[0], node.element(3)) : node.input(3);
+  return {node.add("ConvInteger", {node.input(0), node.input(1), node.input(2), zero}, settings)};
+}
+
 Names export_gemm(NodeExporter& node) {
   const auto& op = node.op<Gemm>();
   return {node.add("Gemm", node.inputs(),
@@ -113,7 +134,7 @@ Names export_reduce(NodeExporter& node) {
   const auto& op = node.op<Reduce>();
   if (op.spatial && op.keep_dims && (op.mode == Reduce::Mode::mean || op.mode == Reduce::Mode::max))
     return {node.add(op.mode == Reduce::Mode::mean ? "GlobalAveragePool" : "GlobalMaxPool", {node.input(0)})};
-  const bool narrow = size_of(node.element(0)) == 1;
+  const bool narrow = size_of(node.element(0)) <= 2;
   const std::string result =
       node.add(text("Reduce{}", kNames.at(static_cast<std::size_t>(op.mode))),
                {narrow ? node.cast(node.input(0), DataType::int32) : node.input(0),
@@ -142,11 +163,13 @@ Exporters layer_exporters() {
       {"ArgReduce", export_arg_reduce},
       {"BatchNorm", export_batch_norm},
       {"Conv", export_conv},
+      {"ConvInteger", export_conv_integer},
       {"ConvTranspose", export_conv_transpose},
       {"CumSum", export_cumsum},
       {"Gemm", export_gemm},
       {"LayerNorm", export_layer_norm},
       {"MatMul", [](NodeExporter& node) { return Names{node.add("MatMul", node.inputs())}; }},
+      {"MaxPoolIndices", export_max_pool_indices},
       {"Pool", export_pool},
       {"Reduce", export_reduce},
       {"Softmax", export_softmax},

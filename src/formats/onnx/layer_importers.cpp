@@ -5,7 +5,6 @@
 #include "graph/ops/convolution.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/normalize.h"
-#include "graph/ops/pool.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/sequence.h"
@@ -15,18 +14,6 @@ namespace {
 
 using Mode = Reduce::Mode;
 constexpr float kDefaultEpsilon = 1e-5F;
-
-Window read_window(NodeReader& node) {
-  Window window{node.get<Shape>("kernel_shape"), node.get<Shape>("strides"), node.get<Shape>("dilations"),
-                node.get<Shape>("pads")};
-  // Some exporters write an empty text for the default.
-  if (node.get<std::string>("auto_pad").empty()) return window;
-  constexpr std::array kModes{AutoPad::none, AutoPad::same_upper, AutoPad::same_lower, AutoPad::none};
-  const int choice = node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
-  window.auto_pad = kModes.at(choice);
-  if (choice != 0) window.pads.clear();
-  return window;
-}
 
 template <class Layer>
 Values import_convolution(NodeReader& node) {
@@ -38,17 +25,6 @@ Values import_convolution(NodeReader& node) {
     op.output_shape = node.get<Shape>("output_shape");
   }
   return {node.add(op, {node.input(0), node.input(1), node.optional_input(2)})};
-}
-
-template <Pool::Mode kMode>
-Values import_pool(NodeReader& node) {
-  Pool op;
-  op.mode = kMode;
-  op.window = read_window(node);
-  op.ceil_mode = node.flag("ceil_mode");
-  if (kMode == Pool::Mode::average) op.count_padding = node.flag("count_include_pad");
-  if (kMode == Pool::Mode::max) node.ignore("storage_order");
-  return {node.add(op, node.inputs())};
 }
 
 Values import_gemm(NodeReader& node) {
@@ -94,10 +70,50 @@ LayerNorm read_layer_norm(NodeReader& node) {
   return op;
 }
 
+ValueId axes_from(NodeReader& node, std::int64_t axis) {
+  const ValueId end = axis < 0 ? node.list({0}) : node.sizes(node.sizes(node.input(0)));
+  return node.add(Range(), {node.list({axis}), end, node.list({1})});
+}
+
+ValueId mean_square(NodeReader& node, ValueId value, ValueId axes) {
+  return node.reduce(Mode::mean, node.apply(Function::mul, {value, value}), axes);
+}
+
+ValueId root_of_padded(NodeReader& node, ValueId value, float epsilon) {
+  return node.apply(Function::sqrt, {node.apply(Function::add, {value, node.scalar(epsilon)})});
+}
+
 Values import_layer_norm(NodeReader& node) {
   LayerNorm op = read_layer_norm(node);
   op.axis = node.integer("axis", -1);
-  return {node.add(op, node.inputs())};
+  if (node.output_count() == 1) return {node.add(op, node.inputs())};
+  const ValueId axes = axes_from(node, op.axis);
+  const ValueId mean = node.reduce(Mode::mean, node.input(0), axes);
+  const ValueId variance = mean_square(node, node.apply(Function::sub, {node.input(0), mean}), axes);
+  const ValueId factor = node.apply(Function::reciprocal, {root_of_padded(node, variance, op.epsilon)});
+  return {node.add(op, node.inputs()), mean, factor};
+}
+
+Values import_mean_variance_norm(NodeReader& node) {
+  constexpr double kEpsilon = 1e-9;
+  const ValueId axes = node.list(node.get("axes", Shape{0, 2, 3}));
+  const ValueId centred =
+      node.apply(Function::sub, {node.input(0), node.reduce(Mode::mean, node.input(0), axes)});
+  const ValueId deviation = node.apply(Function::sqrt, {mean_square(node, centred, axes)});
+  return {
+      node.apply(Function::div, {centred, node.apply(Function::add, {deviation, node.scalar(kEpsilon)})})};
+}
+
+Values import_hardmax(NodeReader& node) {
+  const bool flattens = node.opset() < 13;
+  Flatten rows;
+  rows.axis = node.integer("axis", flattens ? 1 : -1);
+  const ValueId data = flattens ? node.add(rows, {node.input(0)}) : node.input(0);
+  ArgReduce winner;
+  winner.axis = flattens ? 1 : rows.axis;
+  const ValueId positions = node.along(node.positions(node.size_along(data, winner.axis)), data, winner.axis);
+  const ValueId wins = node.apply(Function::equal, {node.add(winner, {data}), positions});
+  return {node.reshape(node.cast(wins, node.element(data)), node.sizes(node.input(0)))};
 }
 
 /// Normalises each of `groups` runs of channels; 0 gives each channel its own.
@@ -133,21 +149,10 @@ Values import_lp_norm(NodeReader& node) {
 }
 
 Values import_rms_norm(NodeReader& node) {
-  const std::int64_t axis = node.integer("axis", -1);
-  const ValueId end = axis < 0 ? node.list({0}) : node.sizes(node.sizes(node.input(0)));
-  const ValueId axes = node.add(Range(), {node.list({axis}), end, node.list({1})});
-  const ValueId squares = node.apply(Function::mul, {node.input(0), node.input(0)});
-  const ValueId mean = node.add(reduction(Mode::mean), {squares, axes});
-  const ValueId padded = node.apply(Function::add, {mean, node.scalar(read_layer_norm(node).epsilon)});
-  const ValueId normalized = node.apply(Function::div, {node.input(0), node.apply(Function::sqrt, {padded})});
+  const ValueId mean = mean_square(node, node.input(0), axes_from(node, node.integer("axis", -1)));
+  const ValueId normalized =
+      node.apply(Function::div, {node.input(0), root_of_padded(node, mean, read_layer_norm(node).epsilon)});
   return {node.apply(Function::mul, {normalized, node.input(1)})};
-}
-
-template <Mode kMode>
-Values import_global_pool(NodeReader& node) {
-  Reduce op = reduction(kMode);
-  op.spatial = true;
-  return {node.add(op, {node.input(0)})};
 }
 
 Reduce read_reduction(NodeReader& node, Mode mode) {
@@ -191,24 +196,36 @@ Values import_cumsum(NodeReader& node) {
 
 }  // namespace
 
+Window read_window(NodeReader& node) {
+  Window window{node.get<Shape>("kernel_shape"), node.get<Shape>("strides"), node.get<Shape>("dilations"),
+                node.get<Shape>("pads")};
+  // Some exporters write an empty text for the default.
+  if (node.get<std::string>("auto_pad").empty()) return window;
+  constexpr std::array kModes{AutoPad::none, AutoPad::same_upper, AutoPad::same_lower, AutoPad::none};
+  const int choice = node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  window.auto_pad = kModes.at(choice);
+  if (choice != 0) window.pads.clear();
+  return window;
+}
+
 Importers layer_importers() {
+  constexpr std::string_view kConvolutionLimits =
+      "1 to 3 spatial axes. With 3, or with weights that are not constant, a GPU leaves it to the host";
   return {
-      {"AveragePool", import_pool<Pool::Mode::average>},
-      {"BatchNormalization", import_batch_norm},
-      {"Conv", import_convolution<Conv>},
-      {"ConvTranspose", import_convolution<ConvTranspose>},
+      {"BatchNormalization", {import_batch_norm, "Not in training mode"}},
+      {"Conv", {import_convolution<Conv>, kConvolutionLimits}},
+      {"ConvTranspose", {import_convolution<ConvTranspose>, kConvolutionLimits}},
       {"CumSum", import_cumsum},
-      {"Einsum", import_einsum},
-      {"Gemm", import_gemm},
-      {"GlobalAveragePool", import_global_pool<Mode::mean>},
-      {"GlobalMaxPool", import_global_pool<Mode::max>},
+      {"Einsum", {import_einsum, "An ellipsis stands for at most 4 axes"}},
+      {"Gemm", {import_gemm, "Floats only"}},
       {"GroupNormalization", import_group_norm},
+      {"Hardmax", import_hardmax},
       {"InstanceNormalization", [](NodeReader& node) { return normalize_groups(node, 0); }},
       {"LayerNormalization", import_layer_norm},
       {"LogSoftmax", import_softmax<true>},
       {"LpNormalization", import_lp_norm},
-      {"MatMul", import_plain<MatMul>},
-      {"MaxPool", import_pool<Pool::Mode::max>},
+      {"MatMul", {import_plain<MatMul>, "Integers run on the host"}},
+      {"MeanVarianceNormalization", import_mean_variance_norm},
       {"RMSNormalization", import_rms_norm},
       {"ReduceL1", import_reduce<Mode::l1>},
       {"ReduceL2", import_reduce<Mode::l2>},

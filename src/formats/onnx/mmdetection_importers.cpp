@@ -27,9 +27,7 @@ Choice numbered(NodeReader& node, const std::string& name, Choice last, std::int
 }
 
 ValueId to_int64(NodeReader& node, ValueId value) {
-  Pointwise cast(Function::cast);
-  cast.to = DataType::int64;
-  return node.add(cast, {value});
+  return node.cast(value, DataType::int64);
 }
 
 /// Along the last axis. Fails when it runs unless the widths add up.
@@ -247,7 +245,7 @@ Values import_padded_nms(NodeReader& node) {
 }
 
 Importers mmdetection_importers() {
-  const Importer instance_norm = layer_importers().at("InstanceNormalization");
+  const Importer instance_norm = layer_importers().at("InstanceNormalization").import;
   const Importers custom{
       {"GatherTopk", import_gather_rows},
       {"GridPriorsTRT", import_grid_priors},
@@ -263,7 +261,7 @@ Importers mmdetection_importers() {
       {"cummax", import_running_max},
       {"grid_sampler", import_grid_sampler},
   };
-  Importers all{{"DeformConv", import_deform_conv},
+  Importers all{{"DeformConv", {import_deform_conv, "Two spatial axes"}},
                 {"RoiAlign", import_roi_align},
                 {"mmcv::NonMaxSuppression", import_mmcv_nms}};
   // Operators moved from one project to the other, and TensorRT looked them up by name alone.

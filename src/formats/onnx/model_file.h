@@ -19,11 +19,11 @@ enum AttributeType { kReal = 1, kInteger, kText, kTensor, kGraph, kReals, kInteg
 struct ModelFile;
 
 struct Attribute {
-  /// Empty for the kinds that no supported operator has, such as graphs.
+  /// Empty for a graph, and for the kinds that no supported operator has.
   std::variant<std::monostate, std::int64_t, float, std::string, Shape, std::vector<float>, Tensor> value;
   /// Inside a function, the name of the caller's attribute that gives the value.
   std::string parameter;
-  std::shared_ptr<const ModelFile> body;  ///< A loop's; it is written, but never read.
+  std::shared_ptr<const ModelFile> body;  ///< If it is a graph.
 };
 
 struct NodeEntry {
@@ -62,9 +62,11 @@ struct ModelFile {
 ModelFile parse_model(std::string_view bytes, const std::string& source);
 /// Writes no functions, and only attributes that are numbers, text, lists of integers or bodies.
 std::string serialize_model(const ModelFile& model);
+/// The tensors that a node reads, those that its bodies take from around them included.
+Names tensors_read_by(const NodeEntry& node);
 /// Replaces each call of one of the model's own functions with its body.
 void inline_functions(ModelFile& model);
-/// Puts each node after those that it reads from, and otherwise keeps the order.
+/// Puts each node after those that it reads from, and otherwise keeps the order. Bodies stay as they are.
 void sort_nodes(std::vector<NodeEntry>& nodes);
 /// Makes these tensors the outputs, and drops the sorted nodes that they do not need. A name may lack or add
 /// TensorFlow's ":0".

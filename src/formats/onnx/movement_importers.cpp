@@ -111,13 +111,10 @@ Values import_space_to_depth(NodeReader& node) {
 
 Values import_trilu(NodeReader& node) {
   const ValueId data = node.input(0);
-  const auto positions = [&](ValueId size) {
-    return node.add(Range(), {node.list({0}), size, node.list({1})});
-  };
-  ValueId diagonal = node.add(Unsqueeze(), {positions(node.sizes(data, -2, -1)), node.list({1})});
+  ValueId diagonal = node.add(Unsqueeze(), {node.positions(node.sizes(data, -2, -1)), node.list({1})});
   if (node.optional_input(1) != kNoValue) diagonal = node.apply(Function::add, {diagonal, node.input(1)});
   const ValueId kept = node.apply(node.flag("upper", true) ? Function::greater_equal : Function::less_equal,
-                                  {positions(node.sizes(data, -1)), diagonal});
+                                  {node.positions(node.sizes(data, -1)), diagonal});
   return {node.apply(Function::where, {kept, data, node.scalar(0, node.element(data))})};
 }
 
@@ -126,12 +123,12 @@ Values import_trilu(NodeReader& node) {
 Importers movement_importers() {
   return {
       {"Concat", import_concat},
-      {"Constant", import_constant},
+      {"Constant", {import_constant, "No strings or sparse tensors"}},
       {"ConstantOfShape", import_constant_of_shape},
       {"DepthToSpace", import_depth_to_space},
       {"Expand", import_plain<Expand>},
       {"Flatten", import_with_axis<Flatten>},
-      {"Pad", import_pad},
+      {"Pad", {import_pad, "It cannot both crop an axis and reflect or wrap it"}},
       {"Range", import_range},
       {"Reshape", import_reshape},
       {"Shape", import_shape},

@@ -2,6 +2,7 @@
 
 #include "base/convert.h"
 #include "formats/onnx/elements.h"
+#include "graph/ops/control_flow.h"
 
 namespace boxkiln::onnx {
 
@@ -112,6 +113,30 @@ Names NodeExporter::loop(const std::string& count, const std::vector<Carried>& s
   std::swap(state_.model.nodes, body->nodes);
   return add_node("Loop", arguments, static_cast<int>(body->outputs.size()) - 1,
                   {{.name = "body", .body = body}});
+}
+
+std::shared_ptr<const ModelFile> NodeExporter::body(const Graph& graph, const Names& captured) {
+  Export inner(graph);
+  inner.taken = std::move(state_.taken);
+  const std::size_t own_inputs = graph.inputs.size() - captured.size();
+  for (std::size_t index = 0; index < graph.inputs.size(); ++index) {
+    const Port& port = graph.inputs[index];
+    inner.elements[port.value] = port.element;
+    inner.names[port.value] =
+        index < own_inputs ? inner.claim(node_.name + "/input") : captured[index - own_inputs];
+    if (index >= own_inputs) continue;
+    // Runtimes want a loop's number and condition declared as scalars.
+    inner.model.inputs.push_back({inner.names[port.value], element_number(port.element)});
+    if (index < Loop::kFirstCarried) inner.model.inputs.back().shape = Shape();
+  }
+  write_nodes(inner);
+  for (const Port& port : graph.outputs) {
+    const std::string name = inner.claim(node_.name + "/result");
+    inner.model.nodes.push_back({name, "Identity", {inner.name_of(port.value)}, {name}});
+    inner.model.outputs.push_back({name, element_number(port.element), port.declared});
+  }
+  state_.taken = std::move(inner.taken);
+  return std::make_shared<const ModelFile>(std::move(inner.model));
 }
 
 }  // namespace boxkiln::onnx

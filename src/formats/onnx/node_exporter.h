@@ -22,6 +22,7 @@ struct Export {
   Names names;                     ///< Of each value; empty until it is written.
   std::vector<DataType> elements;  ///< Of each value.
   std::set<std::string> taken;
+  std::set<std::string> reserved;  ///< Taken for the model's outputs, and not yet given to a value.
 };
 
 struct Setting {
@@ -88,6 +89,9 @@ class NodeExporter {
   Names loop(const std::string& count, const std::vector<Carried>& start,
              const std::function<std::vector<Carried>(const Names&)>& step);
 
+  /// One of the node's own graphs. Its last ports read `captured`, and the others become its inputs.
+  std::shared_ptr<const ModelFile> body(const Graph& graph, const Names& captured);
+
  private:
   Export& state_;
   const Node& node_;
@@ -98,7 +102,10 @@ using Exporter = Names (*)(NodeExporter& node);
 /// By the operator's kind.
 using Exporters = std::map<std::string_view, Exporter>;
 
+/// Writes the nodes of `state.graph`, whose inputs have names.
+void write_nodes(Export& state);
 Names export_pointwise(NodeExporter& node);
+Exporters control_flow_exporters();
 Exporters layer_exporters();
 Exporters mmdetection_exporters();
 Exporters movement_exporters();

@@ -2,20 +2,28 @@
 
 #include "base/convert.h"
 #include "graph/composite.h"
+#include "graph/ops/control_flow.h"
+#include "graph/ops/conv_integer.h"
+#include "graph/ops/gather.h"
+#include "graph/ops/max_pool_indices.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/plugin.h"
-#include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/selection.h"
+#include "graph/ops/sequence.h"
 #include "graph/ops/soft_nms.h"
+#include "graph/ops/unique.h"
 
 namespace boxkiln::onnx {
 
 DataType output_element(const std::vector<DataType>& elements, const Node& node, int output) {
   if (node.as<ShapeOf>() || node.as<ArgReduce>() || node.as<NonZero>() || node.as<NonMaxSuppression>() ||
-      ((node.as<TopK>() || node.as<SoftNms>()) && output == 1)) {
+      node.as<MaxPoolIndices>() ||
+      ((node.as<TopK>() || node.as<SoftNms>() || node.as<Unique>()) && output > 0)) {
     return DataType::int64;
   }
+  if (node.as<ConvInteger>()) return DataType::int32;
+  if (const auto* flow = node.as<ControlFlow>()) return flow->output_elements().at(output);
   if (const auto* composite = node.as<Composite>()) return composite->output_elements().at(output);
   if (const auto* plugin = node.as<Plugin>()) {
     std::vector<DataType> given;
@@ -65,6 +73,12 @@ ValueId NodeReader::list_input(std::size_t index, const std::string& attribute, 
   return has(attribute) ? list(required<Shape>(attribute)) : kNoValue;
 }
 
+const ModelFile& NodeReader::body(const std::string& name) {
+  const Attribute& attribute = take(name);
+  if (!attribute.body) fail_type(name);
+  return *attribute.body;
+}
+
 int NodeReader::choice(const std::string& name, std::initializer_list<std::string_view> choices) {
   const std::string given = get(name, std::string(*choices.begin()));
   const auto* found = std::ranges::find(choices, given);
@@ -83,6 +97,8 @@ ValueId NodeReader::scalar(double value, DataType element) {
 
 Values NodeReader::add_node(std::shared_ptr<const Op> op, Values inputs, int outputs) {
   while (!inputs.empty() && inputs.back() == kNoValue) inputs.pop_back();
+  if (std::ranges::any_of(inputs, [&](ValueId value) { return draft_.sequences.contains(value); }))
+    fail_input("it takes tensors, but gets a sequence");
   Node node{fresh_name(), std::move(op), std::move(inputs), {}};
   for (int index = 0; index < outputs; ++index) {
     node.outputs.push_back(draft_.add_value(index == 0 ? node.name : fresh_name(),
@@ -117,6 +133,48 @@ ValueId NodeReader::transpose(ValueId value, Shape permutation) {
   Transpose op;
   op.permutation = std::move(permutation);
   return add(op, {value});
+}
+
+ValueId NodeReader::cast(ValueId value, DataType to) {
+  if (element(value) == to) return value;
+  Pointwise op(Function::cast);
+  op.to = to;
+  return add(op, {value});
+}
+
+ValueId NodeReader::size_along(ValueId value, std::int64_t axis) {
+  return gather(sizes(value), list({axis}));
+}
+
+ValueId NodeReader::positions(ValueId count) {
+  return add(Range(), {list({0}), count, list({1})});
+}
+
+ValueId NodeReader::along(ValueId items, ValueId data, std::int64_t axis) {
+  const ValueId later_sizes = slice(sizes(data, axis), 0, list({1}), list({INT64_MAX}));
+  const ValueId ones = add(Expand(), {list({1}), sizes(later_sizes)});
+  return reshape(items, joined({list({-1}), ones}));
+}
+
+ValueId NodeReader::gather(ValueId value, ValueId indices, std::int64_t axis) {
+  Gather op;
+  op.axis = axis;
+  return add(op, {value, indices});
+}
+
+ValueId NodeReader::slice(ValueId value, std::int64_t axis, ValueId start, ValueId end) {
+  return add(Slice(), {value, start, end, list({axis})});
+}
+
+ValueId NodeReader::reversed(ValueId value, std::int64_t axis) {
+  return add(Slice(), {value, list({-1}), list({INT64_MIN}), list({axis}), list({-1})});
+}
+
+ValueId NodeReader::reduce(Reduce::Mode mode, ValueId value, ValueId axes, bool keep_dims) {
+  Reduce op;
+  op.mode = mode;
+  op.keep_dims = keep_dims;
+  return add(op, {value, axes});
 }
 
 void NodeReader::expect_all_read() const {

@@ -1,23 +1,36 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <set>
 
 #include "formats/onnx/model_file.h"
 #include "graph/graph.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/reduce.h"
+#include "graph/ops/window.h"
 
 namespace boxkiln::onnx {
 
+inline constexpr std::int64_t kOldestOpset = 7;
+inline constexpr std::int64_t kNewestOpset = 29;
+
 using Values = std::vector<ValueId>;
+
+struct Sequence;
 
 /// The graph as it is being imported. Shapes are not known yet, but element types are.
 struct Draft {
   std::int64_t opset = 0;
+  std::string producer;
   Graph graph;
   std::vector<DataType> elements;  ///< Of each value.
   /// What stands for a value where it is an output of the graph.
   std::map<ValueId, ValueId> output_forms;
+  /// The values that stand for sequences. No node writes or reads them.
+  std::map<ValueId, std::shared_ptr<const Sequence>> sequences;
+  /// Adds the nodes of a graph that an attribute holds, and gives its outputs.
+  std::function<Values(const ModelFile& body, const Values& inputs)> read_body;
 
   ValueId add_value(const std::string& name, DataType element);
   ValueId add_constant(const std::string& name, const Tensor& tensor);
@@ -33,9 +46,11 @@ class NodeReader {
       : draft_(draft), entry_(entry), inputs_(std::move(inputs)) {}
 
   std::int64_t opset() const { return draft_.opset; }
+  Draft& draft() { return draft_; }
   const NodeEntry& entry() const { return entry_; }
   int output_count() const { return static_cast<int>(entry_.outputs.size()); }
 
+  /// These may be sequences, which only the importers for those can use.
   ValueId input(std::size_t index);
   ValueId optional_input(std::size_t index);
   /// All of them; there is at least one.
@@ -55,6 +70,7 @@ class NodeReader {
   T get(const std::string& name, const T& otherwise = {}) {
     return has(name) ? required<T>(name) : otherwise;
   }
+  const ModelFile& body(const std::string& name);
   std::int64_t integer(const std::string& name, std::int64_t otherwise) { return get(name, otherwise); }
   bool flag(const std::string& name, bool otherwise = false) { return integer(name, otherwise ? 1 : 0) != 0; }
   /// The position of a text attribute among `choices`; the first is the default.
@@ -82,6 +98,20 @@ class NodeReader {
   /// A 0 in the shape is a size.
   ValueId reshape(ValueId value, ValueId shape);
   ValueId transpose(ValueId value, Shape permutation);
+  /// The value itself if it has that type.
+  ValueId cast(ValueId value, DataType to);
+  /// A list of one size.
+  ValueId size_along(ValueId value, std::int64_t axis);
+  /// 0, 1 and so on, up to one less than `count`.
+  ValueId positions(ValueId count);
+  /// Reshapes a list, or a lone number, so that it broadcasts along an axis of `data`.
+  ValueId along(ValueId items, ValueId data, std::int64_t axis);
+  ValueId gather(ValueId value, ValueId indices, std::int64_t axis = 0);
+  /// `start` and `end` are lists of one.
+  ValueId slice(ValueId value, std::int64_t axis, ValueId start, ValueId end);
+  ValueId reversed(ValueId value, std::int64_t axis);
+  /// Over all axes if there are none.
+  ValueId reduce(Reduce::Mode mode, ValueId value, ValueId axes = kNoValue, bool keep_dims = true);
   /// If `value` is an output of the graph, `form` goes out in its place.
   void output_as(ValueId value, ValueId form) { draft_.output_forms[value] = form; }
 
@@ -103,13 +133,30 @@ class NodeReader {
 
 /// Gives the node's outputs. It may give fewer than the node has, as long as nothing uses the others.
 using Importer = Values (*)(NodeReader& node);
-using Importers = std::map<std::string, Importer, std::less<>>;
 
+struct Support {
+  template <class Import>
+  Support(Import import, std::string_view limits = {}) : import(import), limits(limits) {}
+
+  Importer import;
+  /// For docs/operators.md: what it refuses or does otherwise than a user may expect.
+  std::string_view limits;
+};
+using Importers = std::map<std::string, Support, std::less<>>;
+
+const Importers& all_importers();
+Importers attention_importers();
+Importers control_flow_importers();
 Importers elementwise_importers();
+Importers grid_importers();
 Importers layer_importers();
 Importers mmdetection_importers();
 Importers movement_importers();
+Importers pool_importers();
+Importers quantization_importers();
 Importers selection_importers();
+Importers sequence_importers();
+Window read_window(NodeReader& node);
 /// Null unless `op` is one of TensorRT's detection plugins.
 Importer detection_plugin_importer(std::string_view op);
 Values import_einsum(NodeReader& node);

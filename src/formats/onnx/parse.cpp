@@ -4,7 +4,6 @@
 
 #include "base/fail.h"
 #include "formats/onnx.h"
-#include "formats/onnx/branches.h"
 #include "formats/onnx/elements.h"
 #include "formats/onnx/external_data.h"
 #include "formats/onnx/model_file.h"
@@ -59,6 +58,15 @@ Tensor read_tensor(const onnx_schema_Tensor* message, ExternalData& external) {
   }
 }
 
+void read_graph(const onnx_schema_Graph* graph, ExternalData& external, ModelFile& model);
+
+Attribute read_body(const onnx_schema_Graph* graph, ExternalData& external) {
+  if (graph == nullptr) return {};
+  const auto body = std::make_shared<ModelFile>();
+  read_graph(graph, external, *body);
+  return {.body = body};
+}
+
 Attribute read_attribute(const onnx_schema_Attribute* message, ExternalData& external) {
   if (const upb_StringView parameter = onnx_schema_Attribute_parameter(message); parameter.size > 0) {
     return {{}, string_of(parameter)};
@@ -74,6 +82,8 @@ Attribute read_attribute(const onnx_schema_Attribute* message, ExternalData& ext
       return {copy_of(all(onnx_schema_Attribute_reals, message))};
     case kIntegers:
       return {copy_of(all(onnx_schema_Attribute_integers, message))};
+    case kGraph:
+      return read_body(onnx_schema_Attribute_body(message), external);
     case kTensor:
       if (const onnx_schema_Tensor* tensor = onnx_schema_Attribute_tensor(message))
         return {read_tensor(tensor, external)};
@@ -94,25 +104,6 @@ std::map<std::string, Attribute> read_attributes(std::span<const onnx_schema_Att
   return attributes;
 }
 
-void read_graph(const onnx_schema_Graph* graph, ExternalData& external, ModelFile& model);
-
-void read_branches(const onnx_schema_Node* message, ExternalData& external, NodeEntry& node,
-                   std::vector<NodeEntry>& nodes) {
-  if (node.inputs.size() != 1 || node.outputs.empty()) fail_input("it needs one condition, and outputs");
-  for (const std::string name : {"then_branch", "else_branch"}) {
-    const onnx_schema_Graph* graph = nullptr;
-    for (const onnx_schema_Attribute* attribute : all(onnx_schema_Node_attributes, message)) {
-      if (string_of(onnx_schema_Attribute_name(attribute)) == name)
-        graph = onnx_schema_Attribute_body(attribute);
-    }
-    if (graph == nullptr) fail_input("attribute '{}' holds no graph", name);
-    ModelFile branch;
-    read_graph(graph, external, branch);
-    splice_branch(std::move(branch), text("{}/{}/", node.outputs[0], name), node, nodes);
-    node.attributes.erase(name);
-  }
-}
-
 std::vector<NodeEntry> read_nodes(std::span<const onnx_schema_Node* const> messages, ExternalData& external) {
   std::vector<NodeEntry> nodes;
   for (const onnx_schema_Node* message : messages) {
@@ -124,7 +115,6 @@ std::vector<NodeEntry> read_nodes(std::span<const onnx_schema_Node* const> messa
     if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
     with_subject(text("node '{}' ({})", node.name, node.op), [&] {
       node.attributes = read_attributes(all(onnx_schema_Node_attributes, message), external);
-      if (node.op == "If") read_branches(message, external, node, nodes);
     });
     nodes.push_back(std::move(node));
   }

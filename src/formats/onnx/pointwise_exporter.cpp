@@ -11,26 +11,55 @@ using enum Function;
 
 /// Those that are one ONNX operator with no attributes.
 const std::map<Function, std::string>& plain_operators() {
-  static const std::map<Function, std::string> operators{
-      {identity, "Identity"}, {neg, "Neg"},
-      {abs, "Abs"},           {sign, "Sign"},
-      {floor, "Floor"},       {ceil, "Ceil"},
-      {round, "Round"},       {reciprocal, "Reciprocal"},
-      {sqrt, "Sqrt"},         {exp, "Exp"},
-      {log, "Log"},           {sin, "Sin"},
-      {cos, "Cos"},           {tanh, "Tanh"},
-      {erf, "Erf"},           {sigmoid, "Sigmoid"},
-      {relu, "Relu"},         {softplus, "Softplus"},
-      {mish, "Mish"},         {logical_not, "Not"},
-      {is_nan, "IsNaN"},      {add, "Add"},
-      {sub, "Sub"},           {mul, "Mul"},
-      {div, "Div"},           {pow, "Pow"},
-      {min, "Min"},           {max, "Max"},
-      {mod, "Mod"},           {equal, "Equal"},
-      {less, "Less"},         {less_equal, "LessOrEqual"},
-      {greater, "Greater"},   {greater_equal, "GreaterOrEqual"},
-      {logical_and, "And"},   {logical_or, "Or"},
-      {logical_xor, "Xor"},   {where, "Where"}};
+  static const std::map<Function, std::string> operators{{identity, "Identity"},
+                                                         {neg, "Neg"},
+                                                         {abs, "Abs"},
+                                                         {sign, "Sign"},
+                                                         {floor, "Floor"},
+                                                         {ceil, "Ceil"},
+                                                         {round, "Round"},
+                                                         {reciprocal, "Reciprocal"},
+                                                         {sqrt, "Sqrt"},
+                                                         {exp, "Exp"},
+                                                         {log, "Log"},
+                                                         {sin, "Sin"},
+                                                         {cos, "Cos"},
+                                                         {tanh, "Tanh"},
+                                                         {erf, "Erf"},
+                                                         {sigmoid, "Sigmoid"},
+                                                         {relu, "Relu"},
+                                                         {softplus, "Softplus"},
+                                                         {mish, "Mish"},
+                                                         {logical_not, "Not"},
+                                                         {is_nan, "IsNaN"},
+                                                         {add, "Add"},
+                                                         {sub, "Sub"},
+                                                         {mul, "Mul"},
+                                                         {div, "Div"},
+                                                         {pow, "Pow"},
+                                                         {min, "Min"},
+                                                         {max, "Max"},
+                                                         {mod, "Mod"},
+                                                         {equal, "Equal"},
+                                                         {less, "Less"},
+                                                         {less_equal, "LessOrEqual"},
+                                                         {greater, "Greater"},
+                                                         {greater_equal, "GreaterOrEqual"},
+                                                         {logical_and, "And"},
+                                                         {logical_or, "Or"},
+                                                         {logical_xor, "Xor"},
+                                                         {where, "Where"},
+                                                         {asin, "Asin"},
+                                                         {acos, "Acos"},
+                                                         {atan, "Atan"},
+                                                         {sinh, "Sinh"},
+                                                         {cosh, "Cosh"},
+                                                         {asinh, "Asinh"},
+                                                         {acosh, "Acosh"},
+                                                         {atanh, "Atanh"},
+                                                         {bit_and, "BitwiseAnd"},
+                                                         {bit_or, "BitwiseOr"},
+                                                         {bit_xor, "BitwiseXor"}};
   return operators;
 }
 
@@ -74,6 +103,18 @@ std::string divide_integers(NodeExporter& node, Function function, const Names& 
   return function == div ? node.add("Where", {risky, node.add("Mul", operands), result}) : result;
 }
 
+/// ONNX shifts only unsigned integers, and leaves open what happens beyond their width.
+std::string shift_bits(NodeExporter& node, Function function, const Names& operands, DataType element) {
+  const std::string distance = node.cast(operands[1], DataType::int64);
+  const std::string shifted =
+      node.add("BitShift", {node.cast(operands[0], DataType::uint64), node.cast(distance, DataType::uint64)},
+               {{"direction", function == shift_left ? "LEFT" : "RIGHT"}});
+  const std::string within = node.add("Less", {distance, node.scalar(64, DataType::int64)});
+  return node.cast(
+      node.add("Where", {within, node.cast(shifted, DataType::int64), node.scalar(0, DataType::int64)}),
+      element);
+}
+
 std::string write_function(NodeExporter& node, const Pointwise& op, const Names& operands, DataType element) {
   const std::string& x = operands[0];
   const bool floating = is_floating(element);
@@ -99,6 +140,9 @@ std::string write_function(NodeExporter& node, const Pointwise& op, const Names&
       return gelu_by_tanh(node, x);
     case fmod:
       return node.add("Mod", operands, {flag("fmod", true)});
+    case shift_left:
+    case shift_right:
+      return shift_bits(node, op.function, operands, element);
     case prelu:
       return node.add("Where",
                       {node.add("Less", {x, node.scalar(0, element)}), node.add("Mul", operands), x});
@@ -119,8 +163,8 @@ Names export_pointwise(NodeExporter& node) {
   if (op.function == cast) return {node.cast(operands[0], op.to)};
   const std::size_t first = op.function == where ? 1 : 0;
   const DataType element = node.element(first);
-  // Runtimes have few kernels for one-byte elements.
-  const bool narrow = element == DataType::boolean ? op.function == where : size_of(element) == 1;
+  // Runtimes have few kernels for narrow elements.
+  const bool narrow = element == DataType::boolean ? op.function == where : size_of(element) <= 2;
   if (!narrow) return {write_function(node, op, operands, element)};
   for (std::size_t index = first; index < operands.size(); ++index) {
     if (!is_floating(node.element(index))) operands[index] = node.cast(operands[index], DataType::int32);

@@ -1,8 +1,10 @@
 #include "base/convert.h"
 #include "formats/onnx/node_exporter.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/roi_pool.h"
 #include "graph/ops/sampling.h"
 #include "graph/ops/selection.h"
+#include "graph/ops/unique.h"
 
 // Operators that pick or sample elements.
 namespace boxkiln::onnx {
@@ -32,10 +34,17 @@ Names export_top_k(NodeExporter& node) {
                        {{"axis", op.axis}, flag("largest", op.largest)});
 }
 
+Names export_unique(NodeExporter& node) {
+  const auto& op = node.op<Unique>();
+  return node.add_node("Unique", node.inputs(), 4, {{"axis", op.axis}, flag("sorted", op.sorted)});
+}
+
 Names export_grid_sample(NodeExporter& node) {
   const auto& op = node.op<GridSample>();
+  if (node.is_typed() && node.shape(0).size() != 4)
+    fail_unsupported("the opset that is written samples only pictures");
   return {node.add("GridSample", node.inputs(),
-                   {choice("mode", op.mode, {"bilinear", "nearest"}),
+                   {choice("mode", op.mode, {"bilinear", "nearest", "bicubic"}),
                     choice("padding_mode", op.padding, {"zeros", "border", "reflection"}),
                     flag("align_corners", op.align_corners)})};
 }
@@ -66,22 +75,45 @@ Names resize_by_gathering(NodeExporter& node) {
   return {data};
 }
 
+std::string write_resize(NodeExporter& node, const Resize& op, const Names& data_and_region,
+                         const std::string& scales, Settings settings) {
+  const bool has_sizes = node.has_input(2) && (node.known(2) == nullptr || node.known(2)->size() > 0);
+  settings.insert(settings.end(),
+                  {choice("mode", op.mode, {"nearest", "linear", "cubic"}),
+                   choice("nearest_mode", op.rounding,
+                          {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "floor"}),
+                   choice("keep_aspect_ratio_policy", op.aspect, {"stretch", "not_larger", "not_smaller"}),
+                   {"axes", op.axes},
+                   {"cubic_coeff_a", op.cubic_coefficient},
+                   flag("exclude_outside", op.exclude_outside),
+                   flag("antialias", op.antialias)});
+  return node.add(
+      "Resize",
+      {data_and_region[0], data_and_region[1], has_sizes ? "" : scales, has_sizes ? node.list_input(2) : ""},
+      settings);
+}
+
 std::string write_resize(NodeExporter& node, Resize::Rounding rounding, const std::string& data,
                          const std::string& scales) {
-  const auto& op = node.op<Resize>();
-  const bool has_sizes = node.has_input(2) && (node.known(2) == nullptr || node.known(2)->size() > 0);
-  return node.add(
-      "Resize", {data, "", has_sizes ? "" : scales, has_sizes ? node.list_input(2) : ""},
-      {choice("mode", op.mode, {"nearest", "linear", "cubic"}),
-       choice("coordinate_transformation_mode", op.coordinates,
-              {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"}),
-       choice("nearest_mode", rounding,
-              {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "floor"}),
-       choice("keep_aspect_ratio_policy", op.aspect, {"stretch", "not_larger", "not_smaller"}),
-       {"axes", op.axes},
-       {"cubic_coeff_a", op.cubic_coefficient},
-       flag("exclude_outside", op.exclude_outside),
-       flag("antialias", op.antialias)});
+  Resize op = node.op<Resize>();
+  op.rounding = rounding;
+  return write_resize(
+      node, op, {data, ""}, scales,
+      {choice("coordinate_transformation_mode", op.coordinates,
+              {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"})});
+}
+
+Names export_crop_and_resize(NodeExporter& node) {
+  const auto& op = node.op<CropAndResize>();
+  return {write_resize(
+      node, op.resize, {node.input(0), node.input(3)}, node.input(1),
+      {{"coordinate_transformation_mode", "tf_crop_and_resize"}, {"extrapolation_value", op.outside}})};
+}
+
+Names export_roi_pool(NodeExporter& node) {
+  const auto& op = node.op<RoiPool>();
+  return {node.add("MaxRoiPool", node.inputs(),
+                   {{"pooled_shape", Shape{op.height, op.width}}, {"spatial_scale", op.scale}})};
 }
 
 Names export_resize(NodeExporter& node) {
@@ -104,15 +136,18 @@ Names export_resize(NodeExporter& node) {
 
 Exporters selection_exporters() {
   return {
+      {"CropAndResize", export_crop_and_resize},
       {"Gather", export_gather<Gather>},
       {"GatherElements", export_gather<GatherElements>},
       {"GatherND", export_gather_nd},
       {"GridSample", export_grid_sample},
       {"NonZero", [](NodeExporter& node) { return Names{node.add("NonZero", node.inputs())}; }},
       {"Resize", export_resize},
+      {"RoiPool", export_roi_pool},
       {"ScatterElements", export_scatter<ScatterElements>},
       {"ScatterND", export_scatter<ScatterND>},
       {"TopK", export_top_k},
+      {"Unique", export_unique},
   };
 }
 

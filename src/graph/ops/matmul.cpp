@@ -31,17 +31,40 @@ struct Product {
   std::int64_t columns;
 };
 
-void multiply(const Product& product, const float* a, const float* b, float* output) {
-  std::vector<double> sums(product.columns);
+/// Integers wrap around.
+template <class T>
+void multiply(const Product& product, const T* a, const T* b, T* output) {
+  using Sum = std::conditional_t<std::is_same_v<T, float>, double, std::uint64_t>;
+  std::vector<Sum> sums(product.columns);
   for (std::int64_t row = 0; row < product.rows; ++row) {
     std::ranges::fill(sums, 0);
     for (std::int64_t k = 0; k < product.depth; ++k) {
-      const double factor = a[row * product.depth + k];
-      const float* line = b + k * product.columns;
+      const Sum factor = a[row * product.depth + k];
+      const T* line = b + k * product.columns;
       for (std::size_t column = 0; column < sums.size(); ++column) sums[column] += factor * line[column];
     }
     output = std::copy(sums.begin(), sums.end(), output);
   }
+}
+
+template <class T>
+Tensor multiply_all(const Tensor& first, const Tensor& second, const Shape& shape) {
+  const Product product(first.shape(), second.shape());
+  const Tensor a = convert(first, data_type_of<T>());
+  const Tensor b = convert(second, data_type_of<T>());
+  Tensor output(data_type_of<T>(), shape);
+  if (output.size() == 0) return output;
+  Shape a_matrices;
+  for_each_offset(broadcast_offsets(product.a_batch, product.batch),
+                  [&](std::int64_t matrix) { a_matrices.push_back(matrix); });
+  std::int64_t index = 0;
+  for_each_offset(broadcast_offsets(product.b_batch, product.batch), [&](std::int64_t matrix) {
+    multiply(product, a.values<T>().data() + a_matrices[index] * product.rows * product.depth,
+             b.values<T>().data() + matrix * product.depth * product.columns,
+             output.values<T>().data() + index * product.rows * product.columns);
+    ++index;
+  });
+  return output;
 }
 
 Tensor transposed(const Tensor& matrix) {
@@ -56,30 +79,21 @@ Tensor product_of(const Tensor& a, const Tensor& b) {
 
 Inferred MatMul::infer(Operands inputs) const {
   expect_inputs(inputs, 2, 2);
-  expect_floats(inputs);
+  const DataType element = inputs[0].type->element;
+  if (is_floating(element) || element == DataType::boolean) expect_floats(inputs);
+  expect_element(*inputs[1].type, element, "second factor");
   for (const Operand& input : inputs) expect_rank(*input.type, 1, INT_MAX, "factors");
   const Product product(inputs[0].type->shape, inputs[1].type->shape);
   Shape shape = product.batch;
   if (inputs[0].type->rank() > 1) shape.push_back(product.rows);
   if (inputs[1].type->rank() > 1) shape.push_back(product.columns);
-  return one_output(DataType::float32, shape);
+  return one_output(element, shape);
 }
 
 std::vector<Tensor> MatMul::evaluate(Tensors inputs) const {
-  Tensor output = Call(*this, inputs).make_output();
-  if (output.size() == 0) return {output};
-  const Product product(inputs[0].shape(), inputs[1].shape());
-  Shape a_matrices;
-  for_each_offset(broadcast_offsets(product.a_batch, product.batch),
-                  [&](std::int64_t a) { a_matrices.push_back(a); });
-  std::int64_t index = 0;
-  for_each_offset(broadcast_offsets(product.b_batch, product.batch), [&](std::int64_t b) {
-    multiply(product, inputs[0].values<float>().data() + a_matrices[index] * product.rows * product.depth,
-             inputs[1].values<float>().data() + b * product.depth * product.columns,
-             output.values<float>().data() + index * product.rows * product.columns);
-    ++index;
-  });
-  return {output};
+  const TensorType type = Call(*this, inputs).output_type();
+  const auto run = is_floating(type.element) ? multiply_all<float> : multiply_all<std::int64_t>;
+  return {convert(run(inputs[0], inputs[1], type.shape), type.element)};
 }
 
 Inferred Dense::infer(Operands inputs) const {

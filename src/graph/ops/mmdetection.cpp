@@ -50,7 +50,7 @@ std::vector<DataType> GatherRows::output_elements() const {
 
 void GatherRows::check(Operands inputs) const {
   expect_inputs(inputs, 2, 2);
-  expect_enum(element, DataType::boolean, "element type");
+  expect_enum(element, kLastDataType, "element type");
   const TensorType& data = *inputs[0].type;
   const TensorType& positions = *inputs[1].type;
   expect_element(data, element, "data");

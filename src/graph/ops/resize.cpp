@@ -14,6 +14,7 @@ struct Axis {
   std::int64_t input = 0;
   std::int64_t output = 0;
   float scale = 1;
+  std::optional<std::pair<float, float>> crop;
 };
 
 void scale_to(Axis& axis, float scale, float size) {
@@ -62,7 +63,15 @@ std::vector<Axis> resized_axes(const Resize& op, Operands inputs) {
     axes.push_back({size, size});
   }
   for (std::size_t i = 0; i < scales.size(); ++i) {
-    if (scales[i] != 1) scale_to(axes[chosen[i]], scales[i], scales[i] * axes[chosen[i]].input);
+    if (scales[i] == 1) continue;
+    Axis& axis = axes[chosen[i]];
+    const float size = scales[i] * axis.input;
+    scale_to(axis, scales[i], size);
+    if (op.whole_sizes_only && size != std::floor(size)) {
+      fail_unsupported(
+          "runtimes disagree on aligning corners when {} is scaled to {}: give sizes instead of scales",
+          axis.input, size);
+    }
   }
   if (!sizes.empty()) apply_sizes(op, sizes, chosen, axes);
   // ONNX Runtime copies the data when no size changes, whatever the scales.
@@ -76,6 +85,11 @@ float source_coordinate(Resize::Coordinates coordinates, const Axis& axis, float
   using enum Resize::Coordinates;
   const auto input = static_cast<float>(axis.input);
   const auto output = static_cast<float>(axis.output);
+  if (axis.crop) {
+    const auto [start, end] = *axis.crop;
+    return axis.output > 1 ? start * (input - 1) + position * (end - start) * (input - 1) / (output - 1)
+                           : (start + end) / 2 * (input - 1);
+  }
   const float centre = (position + 0.5F) / axis.scale;
   switch (coordinates) {
     case half_pixel_symmetric:
@@ -110,9 +124,7 @@ float nearest(Resize::Rounding rounding, float coordinate, float scale) {
 
 double filter_weight(const Resize& op, double distance) {
   if (op.mode == Resize::Mode::linear) return std::max(1 - distance, 0.0);
-  const double a = op.cubic_coefficient;
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+  return cubic_weight(op.cubic_coefficient, distance);
 }
 
 Resize::Taps taps_along(const Resize& op, const Axis& axis) {
@@ -123,15 +135,16 @@ Resize::Taps taps_along(const Resize& op, const Axis& axis) {
   };
   if (axis.output == 0) return taps;
   const double squeeze = op.antialias ? std::min(axis.scale, 1.0F) : 1;
-  const bool filters = op.mode != Resize::Mode::nearest && axis.scale != 1;
+  const bool moves = axis.scale != 1 || axis.crop;
+  const bool filters = op.mode != Resize::Mode::nearest && moves;
   if (filters)
     taps.count = 2 * static_cast<int>(std::ceil((op.mode == Resize::Mode::linear ? 1 : 2) /
                                                 std::max(squeeze, 1.0 / kLongestAxis)));
   for (std::int64_t position = 0; position < axis.output; ++position) {
-    const float source = source_coordinate(op.coordinates, axis, position);
+    float source = source_coordinate(op.coordinates, axis, position);
+    if (axis.crop) source = std::fmin(std::fmax(source, 0.0F), axis.input - 1.0F);
     if (!filters) {
-      add(axis.scale == 1 ? position : static_cast<std::int64_t>(nearest(op.rounding, source, axis.scale)),
-          1);
+      add(!moves ? position : static_cast<std::int64_t>(nearest(op.rounding, source, axis.scale)), 1);
       continue;
     }
     const std::int64_t first = static_cast<std::int64_t>(std::floor(source)) - taps.count / 2 + 1;
@@ -163,7 +176,31 @@ Tensor filter_along(const Tensor& input, int axis, const Resize::Taps& taps) {
   return output;
 }
 
+/// `output` is a blank of the right type.
+Tensor apply_taps(Resize::Mode mode, const Tensor& input, const std::vector<Resize::Taps>& taps,
+                  Tensor output) {
+  if (mode == Resize::Mode::nearest) {
+    const Shape strides = dense_strides(input.shape());
+    Offsets offsets(taps.size());
+    for (std::size_t axis = 0; axis < taps.size(); ++axis) {
+      for (const std::int64_t index : taps[axis].index) offsets[axis].push_back(index * strides[axis]);
+    }
+    copy_at(input, offsets, output);
+    return output;
+  }
+  output = input;
+  for (std::size_t axis = 0; axis < taps.size(); ++axis) {
+    if (taps[axis].count > 1) output = filter_along(output, axis, taps[axis]);
+  }
+  return output;
+}
+
 }  // namespace
+
+double cubic_weight(double a, double distance) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
 
 void Resize::fields(FieldVisitor& visit) {
   visit("mode", mode);
@@ -174,6 +211,7 @@ void Resize::fields(FieldVisitor& visit) {
   visit("cubic_coefficient", cubic_coefficient);
   visit("exclude_outside", exclude_outside);
   visit("antialias", antialias);
+  visit("whole_sizes_only", whole_sizes_only);
 }
 
 std::vector<Resize::Taps> Resize::resolve(Operands inputs) const {
@@ -195,20 +233,45 @@ std::vector<Tensor> Resize::evaluate(Tensors inputs) const {
   const Call call(*this, inputs);
   Tensor output = call.make_output();
   if (output.size() == 0) return {output};
-  const std::vector<Taps> taps = resolve(call.operands());
-  if (mode == Mode::nearest) {
-    const Shape strides = dense_strides(inputs[0].shape());
-    Offsets offsets(taps.size());
-    for (std::size_t axis = 0; axis < taps.size(); ++axis) {
-      for (const std::int64_t index : taps[axis].index) offsets[axis].push_back(index * strides[axis]);
+  return {apply_taps(mode, inputs[0], resolve(call.operands()), output)};
+}
+
+void CropAndResize::fields(FieldVisitor& visit) {
+  resize.fields(visit);
+  visit("outside", outside);
+}
+
+Inferred CropAndResize::infer(Operands inputs) const {
+  expect_inputs(inputs, 1, 4);
+  if (!is_given(inputs, 3)) fail_input("the region to crop is missing");
+  return resize.infer(inputs.first(3));
+}
+
+std::vector<Tensor> CropAndResize::evaluate(Tensors inputs) const {
+  const Call call(*this, inputs);
+  if (call.output_type().size() == 0) return {call.make_output()};
+  std::vector<Axis> axes = resized_axes(resize, call.operands().first(3));
+  const Shape chosen = resize.axes.empty() ? first_integers(std::ssize(axes)) : resize.axes;
+  const std::vector<float> region = to_floats(inputs[3]);
+  if (region.size() != 2 * chosen.size())
+    fail_input("the region needs {} numbers, not {}", 2 * chosen.size(), region.size());
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    Axis& axis = axes[normalize_axis(chosen[i], axes.size())];
+    const std::pair crop{region[i], region[chosen.size() + i]};
+    if (crop != std::pair{0.0F, 1.0F} || axis.input != axis.output) axis.crop = crop;
+  }
+  std::vector<Resize::Taps> taps;
+  Offsets inside = broadcast_offsets(call.output_type().shape, call.output_type().shape);
+  for (const Axis& axis : axes) {
+    for (std::int64_t position = 0; axis.crop && position < axis.output; ++position) {
+      const float source = source_coordinate(resize.coordinates, axis, position);
+      if (!(source >= 0 && source <= axis.input - 1.0F)) inside[taps.size()][position] = kOutside;
     }
-    copy_at(inputs[0], offsets, output);
-    return {output};
+    taps.push_back(taps_along(resize, axis));
   }
-  output = inputs[0];
-  for (std::size_t axis = 0; axis < taps.size(); ++axis) {
-    if (taps[axis].count > 1) output = filter_along(output, axis, taps[axis]);
-  }
+  const Tensor filler = convert(make_tensor<float>({}, {outside}), inputs[0].type());
+  Tensor output = broadcast_to(filler, call.output_type().shape);
+  copy_at(apply_taps(resize.mode, inputs[0], taps, call.make_output()), inside, output);
   return {output};
 }
 

@@ -39,18 +39,33 @@ struct Resize final : Op {
   float cubic_coefficient = -0.75F;
   bool exclude_outside = false;
   bool antialias = false;
+  /// A scale that gives a fractional size is an error.
+  bool whole_sizes_only = false;
 };
 
-/// Inputs: data [N, C, H, W], grid [N, OH, OW, 2] of x and y in [-1, 1].
+/// Inputs: those of Resize, then where to start and end along each of its axes, from 0 to 1: all the starts
+/// and then all the ends. TensorFlow's way to cut out a box.
+struct CropAndResize final : Op {
+  BOXKILN_OP(CropAndResize);
+  void fields(FieldVisitor& visit) override;
+
+  Resize resize;  ///< Its `coordinates` have no effect.
+  float outside = 0;
+};
+
+/// Inputs: data [N, C, H, W], grid [N, OH, OW, 2] of x and y in [-1, 1]; or the same with other spatial axes.
 struct GridSample final : Op {
   BOXKILN_OP(GridSample);
   void fields(FieldVisitor& visit) override;
 
-  enum class Mode { linear, nearest };
+  enum class Mode { linear, nearest, cubic };
   enum class Padding { zeros, border, reflection };
   Mode mode = Mode::linear;
   Padding padding = Padding::zeros;
   bool align_corners = false;
 };
+
+/// The weight of a pixel at this distance in Keys' cubic filter with coefficient `a`.
+double cubic_weight(double a, double distance);
 
 }  // namespace boxkiln

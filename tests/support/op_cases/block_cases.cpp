@@ -195,7 +195,7 @@ void add_networks(CaseTable& table) {
   });
   table.add_on_host("host_step_between_convs", [](Sketch& s) {
     const ValueId y = s.conv(s.input({1, 8, 5, 6}), 12);
-    return sum(s, y, s.conv(s.add(CumSum(), {y, s.list({3})}), 12));
+    return sum(s, y, s.conv(s.add(CumSum(), {y, s.input(integer_list({3}))}), 12));
   });
 }
 

@@ -33,6 +33,10 @@ void add_float_functions(CaseTable& table) {
       return s.apply(function, {s.input(shape, 4)}, 0.2F, 0.6F);
     });
   }
+  for (const F function : {F::asin, F::acos, F::atan, F::sinh, F::cosh, F::asinh, F::acosh, F::atanh}) {
+    table.add(std::string(name_of(function)),
+              [=](Sketch& s) { return s.apply(function, {quarters(s, shape)}); });
+  }
   for (const F function : {F::reciprocal, F::sqrt, F::log}) {
     table.add(std::string(name_of(function)),
               [=](Sketch& s) { return s.apply(function, {quarters(s, shape, 0)}); });
@@ -65,6 +69,13 @@ void add_extremes(CaseTable& table) {
       s.output(s.apply(F::div, {s.apply(function, {x}, 1), size}));
     for (const F function : {F::sigmoid, F::tanh}) s.output(s.apply(function, {x}));
     return s.apply(F::erf, {x});
+  });
+  table.add("nan_wins_reductions", [](Sketch& s) {
+    Tensor tensor = whole_numbers(float32, {21, 37}, -50, 50);
+    for (const int at : {0, 50, 36 + 37 * 5, 37 * 20 + 3}) tensor.values<float>()[at] = NAN;
+    const ValueId x = s.input(tensor);
+    for (const std::int64_t axis : {0, 1}) s.output(reduce(s, x, Reduce::Mode::max, {axis}));
+    return reduce(s, x, Reduce::Mode::min, {1});
   });
   table.add("infinities_and_nan", [](Sketch& s) {
     const ValueId x = s.input(float_list({-INFINITY, -1, 0, 2, INFINITY, NAN}));

@@ -61,12 +61,6 @@ void add_deformable_convolutions(CaseTable& table) {
   }
 }
 
-ValueId all_outputs(Sketch& s, std::shared_ptr<const Op> op, std::vector<ValueId> operands, int count) {
-  const std::vector<ValueId> outputs = s.graph.add_node("rows", std::move(op), std::move(operands), count);
-  for (int index = 1; index < count; ++index) s.output(outputs[index]);
-  return outputs[0];
-}
-
 void add_suppressions(CaseTable& table) {
   table.add("padded_nms", {2, 3, 70}, [](Sketch& s, ValueId scores) {
     PaddedNms op;

@@ -166,7 +166,7 @@ void add_gathers(CaseTable& table) {
   table.add("from_a_constant", [](Sketch& s) {
     return s.add(Gather(), {s.weights({100, 33}), s.input(whole_numbers(int64, {2, 9}, 0, 99))});
   });
-  table.add_on_host("nd", [](Sketch& s) {
+  table.add("nd", [](Sketch& s) {
     return relu(s, s.add(GatherND(), {s.input({4, 5, 6}), s.input(whole_numbers(int64, {7, 2}, -4, 3))}));
   });
   table.prefix = "scatter";

@@ -25,7 +25,8 @@ const std::vector<OpCase>& op_cases() {
     table.multiplies = false;
     for (const auto add : {add_elementwise_cases, add_movement_cases, add_reduction_cases, add_sampling_cases,
                            add_selection_cases, add_detection_plugin_cases, add_mmdetection_cases,
-                           add_chain_cases, add_empty_cases}) {
+                           add_attention_operator_cases, add_control_flow_cases, add_indexing_cases,
+                           add_integer_cases, add_chain_cases, add_empty_cases}) {
       add(table);
     }
     return table.cases;
@@ -149,6 +150,12 @@ ValueId upsample(Sketch& s, ValueId data) {
 std::vector<ValueId> split(Sketch& s, ValueId data, std::int64_t axis, const Shape& sizes) {
   return s.graph.add_node(text("split{}", s.graph.nodes.size()), std::make_shared<Split>(along<Split>(axis)),
                           {data, s.list(sizes)}, static_cast<int>(sizes.size()));
+}
+
+ValueId all_outputs(Sketch& s, std::shared_ptr<const Op> op, std::vector<ValueId> operands, int count) {
+  const std::vector<ValueId> outputs = s.graph.add_node("rows", std::move(op), std::move(operands), count);
+  for (int index = 1; index < count; ++index) s.output(outputs[index]);
+  return outputs[0];
 }
 
 }  // namespace boxkiln::testing

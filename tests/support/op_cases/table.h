@@ -37,6 +37,10 @@ void add_sampling_cases(CaseTable& table);
 void add_selection_cases(CaseTable& table);
 void add_detection_plugin_cases(CaseTable& table);
 void add_mmdetection_cases(CaseTable& table);
+void add_attention_operator_cases(CaseTable& table);
+void add_control_flow_cases(CaseTable& table);
+void add_indexing_cases(CaseTable& table);
+void add_integer_cases(CaseTable& table);
 void add_chain_cases(CaseTable& table);
 void add_empty_cases(CaseTable& table);
 
@@ -64,6 +68,9 @@ ValueId linear(Sketch& s, ValueId data, std::int64_t features);
 ValueId batch_norm(Sketch& s, ValueId data);
 ValueId upsample(Sketch& s, ValueId data);
 std::vector<ValueId> split(Sketch& s, ValueId data, std::int64_t axis, const Shape& sizes);
+
+/// Makes all results but the first outputs, and returns that.
+ValueId all_outputs(Sketch& s, std::shared_ptr<const Op> op, std::vector<ValueId> operands, int count);
 
 template <class T>
 T along(std::int64_t axis) {

@@ -60,7 +60,10 @@ struct ManyLines {
 
 constexpr auto kAdd = [](Vec a, Vec b) { return a + b; };
 constexpr auto kLarger = [](Vec a, Vec b) { return max(b, a); };
-constexpr auto kSmaller = [](Vec a, Vec b) { return min(b, a); };
+// NOLINTBEGIN(misc-redundant-expression): only NaN differs from itself.
+constexpr auto kLargerOrNan = [](Vec a, Vec b) { return b != b ? b : max(b, a); };
+constexpr auto kSmallerOrNan = [](Vec a, Vec b) { return b != b ? b : min(b, a); };
+// NOLINTEND(misc-redundant-expression)
 constexpr auto kItself = [](Vec value, auto /*write*/) { return value; };
 
 /// Combines `term(value, write)` over each line.
@@ -125,9 +128,9 @@ BOXKILN_INLINE void run_line(const LinesJob& job, const Line& line) {
       return line.write_result(sum(line, job.input.element_stride) /
                                (job.mode == Mode::mean ? line.length : 1.0F));
     case Mode::max:
-      return line.write_result(fold(line, -kInfinity, kLarger));
+      return line.write_result(fold(line, -kInfinity, kLargerOrNan));
     case Mode::min:
-      return line.write_result(fold(line, kInfinity, kSmaller));
+      return line.write_result(fold(line, kInfinity, kSmallerOrNan));
     default:
       return softmax(line);
   }

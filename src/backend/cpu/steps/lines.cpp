@@ -48,9 +48,17 @@ void locate_extremes(const LinesJob& job, std::int64_t* positions) {
   const Lines& lines = job.input;
   for_each_line(job, [&](const float* line, Index bundle, Index across) {
     const float extreme = job.output[bundle * lines.width + across];
-    Index at = std::isnan(*line) ? lines.length : 0;  // Nothing beats a leading NaN.
-    while (at < lines.length && line[at * lines.element_stride] != extreme) ++at;
-    positions[bundle * lines.width + across] = at < lines.length ? at : 0;
+    const auto value = [&](Index at) { return line[at * lines.element_stride]; };
+    Index best = 0;
+    if (!std::isnan(extreme)) {
+      while (best + 1 < lines.length && value(best) != extreme) ++best;
+    } else {
+      // As in the reference, a NaN wins only if it comes first.
+      for (Index at = 1; at < lines.length; ++at) {
+        if (job.mode == Mode::max ? value(at) > value(best) : value(at) < value(best)) best = at;
+      }
+    }
+    positions[bundle * lines.width + across] = best;
   });
 }
 

@@ -13,15 +13,7 @@ Body elementwise_expression(Site& site) {
                  site.writer.read_broadcast(input, site.index, site.lanes));
     registers.push_back(text("r{}[j]", registers.size()));
   }
-  std::string lane;
-  for (const Elementwise::Instruction& instruction : site.node.as<Elementwise>()->instructions) {
-    std::vector<std::string> operands;
-    for (int i = 0; i < arity_of(instruction.function); ++i)
-      operands.push_back(registers[instruction.registers[i]]);
-    registers.push_back(text("r{}", registers.size()));
-    lane += text("const auto {} = convert<{}>({});\n", registers.back(), computed_type(instruction.result),
-                 apply(instruction.function, operands, instruction.alpha, instruction.beta));
-  }
+  const std::string lane = instructions_source(*site.node.as<Elementwise>(), registers);
   return body + "Result result;\n" + site.each_lane(lane + text("result[j] = {};", registers.back())) +
          "return result;";
 }
