@@ -16,8 +16,8 @@ void add_integer_cases(CaseTable& table) {
   table.prefix = "integer";
   for (const DataType element : {int16, uint16, uint32, uint64}) {
     table.add_on_host(text("{}_wraps", name_of(element)), [=](Sketch& s) {
-      const ValueId x = cast(s, s.input(whole_numbers(int64, {3, 7}, 0, 30000)), element);
-      return cast(s, s.transpose(s.apply(sub, {x, product(s, x, x)}), {1, 0}), int64);
+      const ValueId x = testing::cast(s, s.input(whole_numbers(int64, {3, 7}, 0, 30000)), element);
+      return testing::cast(s, s.transpose(s.apply(sub, {x, product(s, x, x)}), {1, 0}), int64);
     });
   }
   // These sums are beyond what a float holds exactly.
