@@ -28,7 +28,7 @@ class Detect final : public Command {
     arguments.flag("--show", show_, "Draw the boxes to a picture file, and open it if there is a display");
     arguments.flag("--json", json_, "Print one line of JSON for each picture");
     model_.declare_options(arguments);
-    arguments.example("boxkiln detect yolox_nano.onnx bus.jpg --recipe yolox -o bus.png");
+    arguments.example("boxkiln detect yolox_nano.onnx bus.jpg -o bus.png");
   }
 
   ExitStatus run() override {

@@ -1,11 +1,14 @@
+#include "base/files.h"
 #include "base/text.h"
 #include "check/samples.h"
 #include "console.h"
 #include "describe.h"
 #include "detect/detector_access.h"
+#include "detect/network.h"
 #include "engine/engine_state.h"
 #include "graph/ops/plugin.h"
 #include "json.h"
+#include "kept_in_fp32.h"
 #include "model_options.h"
 
 namespace boxkiln::cli {
@@ -16,6 +19,13 @@ struct Compiled {
   std::string scope;
   std::shared_ptr<const Program> program;
 };
+
+/// The engine's recipe, or else what can be recognised.
+Recognition recipe_for_display(const Engine& engine) {
+  const EngineContents& contents = engine.state().contents();
+  if (engine.recipe().empty()) return recognize(engine.state().name(), contents, contents.settings);
+  return {with_subject(engine.state().name(), [&] { return Recipe::parse(engine.recipe()); })};
+}
 
 Compiled compile_for_display(const Engine& engine) {
   if (!engine.recipe().empty()) {
@@ -54,7 +64,7 @@ Json tensors_json(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
-Json report(const Engine& engine, const Compiled& compiled) {
+Json report(const Engine& engine, const std::optional<Recipe>& recipe, const Compiled& compiled) {
   const EngineContents& contents = engine.state().contents();
   const std::int64_t work = multiply_adds(*compiled.program);
   Json json{
@@ -64,7 +74,7 @@ Json report(const Engine& engine, const Compiled& compiled) {
       {"precision", name_of(engine.precision())},
       {"tactics", name_of_tactics(contents)},
       {"workspace_bytes", contents.settings.workspace_bytes},
-      {"recipe", engine.recipe().empty() ? Json() : Json::parse(engine.recipe())},
+      {"recipe", recipe ? Json::parse(recipe->to_json()) : Json()},
       {"inputs", tensors_json(engine.inputs())},
       {"outputs", tensors_json(engine.outputs())},
       {"plans", Json::array()},
@@ -99,12 +109,13 @@ void print_tensors(const char* title, const std::vector<TensorInfo>& tensors) {
   print_table(rows);
 }
 
-void print_report(const Engine& engine, const Compiled& compiled) {
+void print_report(const Engine& engine, const std::optional<Recipe>& recipe, const Compiled& compiled) {
   const EngineContents& contents = engine.state().contents();
   print(text("source: {} (hash {})", contents.source_path, contents.source_hash));
   print(text("precision: {}", name_of(engine.precision())));
+  if (const std::string kept = describe_kept_in_fp32(engine, SIZE_MAX); !kept.empty()) print(kept);
   print(text("tactics: {}", name_of_tactics(contents)));
-  print(text("recipe: {}", engine.recipe().empty() ? "none" : Recipe::parse(engine.recipe()).name()));
+  print(text("recipe: {}", recipe ? recipe->name() : "none"));
   print(text("scratch memory: {} of the {} that --workspace allows",
              describe_bytes(compiled.program->scratch_bytes()),
              describe_bytes(contents.settings.workspace_bytes)));
@@ -130,24 +141,35 @@ class Inspect final : public Command {
  public:
   void declare(Arguments& arguments) override {
     model_.declare_model(arguments);
+    arguments.option("-o,--save-recipe", "FILE.json", "Write the recipe, to edit and then give as --recipe",
+                     store_in(recipe_path_));
     arguments.flag("--json", json_, "Print JSON");
     model_.declare_options(arguments);
-    arguments.example("boxkiln inspect yolox.engine");
+    arguments.example("boxkiln inspect yolox.onnx --save-recipe yolox.json");
   }
 
   ExitStatus run() override {
-    const Engine engine = model_.open(model_.read());
+    ModelSource source = model_.read();
+    refuse_overwriting(recipe_path_, source.files);
+    const Engine engine = model_.open(std::move(source));
+    const Recognition found = recipe_for_display(engine);
+    if (!recipe_path_.empty()) {
+      write_file(recipe_path_, Json::parse(found.announce(print_notice).to_json()).dump(2) + "\n");
+    } else if (found.is_a_detector) {
+      std::ranges::for_each(found.messages, print_notice);
+    }
     const Compiled compiled = compile_for_display(engine);
     if (json_) {
-      print_json(report(engine, compiled));
+      print_json(report(engine, found.recipe, compiled));
     } else {
-      print_report(engine, compiled);
+      print_report(engine, found.recipe, compiled);
     }
     return kSuccess;
   }
 
  private:
   ModelOptions model_;
+  std::string recipe_path_;
   bool json_ = false;
 };
 

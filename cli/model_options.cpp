@@ -8,6 +8,7 @@
 #include "build/hub.h"
 #include "console.h"
 #include "recipe/built_in.h"
+#include "recipe/recognition/recognize.h"
 #include "recipe/spec.h"
 #include "values.h"
 
@@ -37,7 +38,7 @@ Arguments::Take fill_triple(std::optional<std::array<float, 3>>& target) {
 Recipe with_channels(const Recipe& recipe, const std::string& order) {
   RecipeSpec spec = spec_of(recipe);
   spec.input.channels = order == "bgr" ? PixelFormat::bgr : PixelFormat::rgb;
-  return Recipe::parse(write_spec(spec));
+  return make_recipe(spec);
 }
 
 }  // namespace
@@ -98,7 +99,8 @@ void ModelOptions::declare_options(Arguments& arguments) {
 void ModelOptions::declare_recipe(Arguments& arguments) {
   arguments.group("RECIPE");
   arguments.option("--recipe", "PRESET|FILE.json",
-                   "How pictures go in and boxes come out: " + join(Recipe::preset_names()),
+                   "How pictures go in and boxes come out; recognised by default. Presets: " +
+                       join(Recipe::preset_names()),
                    store_in(recipe_));
   arguments.option("--score", "S", "Keep boxes that score above this", set_number(overrides_.score));
   arguments.option("--iou", "T", "Suppress boxes that overlap a better one by more than this",
@@ -138,13 +140,11 @@ std::string ModelOptions::locate_unless_built_in(const std::string& name,
 BuildOptions ModelOptions::build_for(const ModelSource& source) const {
   BuildOptions build = build_;
   if (!recipe_.empty()) build.recipe = Recipe::load(locate_unless_built_in(recipe_, recipe_presets()));
+  if (find_built_in(recipe_presets(), recipe_) && !overrides_.labels)
+    build.recipe =
+        with_subject(source.name, [&] { return with_own_names(*build.recipe, source.contents.notes); });
   if (!changes_recipe()) return build;
-  if (!build.recipe) {
-    const std::string& stored = source.contents.settings.recipe;
-    if (stored.empty())
-      fail_input("{}: there is no recipe for the options to change; give --recipe", source.name);
-    build.recipe = with_subject(source.name, [&] { return Recipe::parse(stored); });
-  }
+  if (!build.recipe) build.recipe = recipe_of(source, build, load_, overrides_);
   RecipeOverrides overrides = overrides_;
   if (agnostic_) overrides.agnostic = true;
   if (overrides.labels) overrides.labels = locate_unless_built_in(*overrides.labels, label_sets());
@@ -159,11 +159,9 @@ Engine ModelOptions::open(ModelSource source) const {
 }
 
 Engine ModelOptions::open_detector(ModelSource source) const {
-  if (recipe_.empty() && source.contents.settings.recipe.empty()) {
-    fail_input("{}: finding boxes takes a recipe; give --recipe with a JSON file or one of {}", source.name,
-               join(Recipe::preset_names()));
-  }
-  return open(std::move(source));
+  BuildOptions build = build_for(source);
+  if (!build.recipe) build.recipe = recipe_of(source, build, load_);
+  return make_engine(std::move(source), build, load_);
 }
 
 Engine ModelOptions::open_network(ModelSource source) const {

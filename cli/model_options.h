@@ -16,7 +16,7 @@ class ModelOptions {
 
   const std::string& model() const { return model_; }
   const LoadOptions& load() const { return load_; }
-  /// With the recipe that was given or that the source stores, and the changes to it.
+  /// With the recipe that was given or else the source's own if there are changes to make to it.
   BuildOptions build_for(const ModelSource& source) const;
 
   /// Where an input file is, with the help of --data-dir.
@@ -24,7 +24,7 @@ class ModelOptions {
   /// Loads the plugins first.
   ModelSource read() const;
   Engine open(ModelSource source) const;
-  /// The same, but it throws unless there is a recipe.
+  /// The same, but with a recipe that is recognised if need be. Throws if there is none.
   Engine open_detector(ModelSource source) const;
   /// The same, but it says that any options for a recipe have no effect.
   Engine open_network(ModelSource source) const;

@@ -6,18 +6,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 MODEL = "facebook/detr-resnet-50"
-INPUT_SIZE = 800
+EXAMPLE_SHAPE = (1, 3, 800, 1066)
 
 
 def export_model(path: Path) -> None:
     # Imported late, so that a run with nothing to do takes no time.
     import torch
-    from transformers import DetrConfig, DetrForObjectDetection
+    from transformers import AutoImageProcessor, DetrConfig, DetrForObjectDetection
 
     config = DetrConfig.from_pretrained(MODEL)
     # The checkpoint holds the backbone's weights too.
     config.use_pretrained_backbone = False
     model = DetrForObjectDetection.from_pretrained(MODEL, config=config, attn_implementation="eager")
+    # Boxkiln takes the class names and the preprocessing from these two files.
+    config.save_pretrained(path.parent)
+    AutoImageProcessor.from_pretrained(MODEL).save_pretrained(path.parent)
 
     class Heads(torch.nn.Module):
         def __init__(self) -> None:
@@ -29,14 +32,15 @@ def export_model(path: Path) -> None:
             return result.logits, result.pred_boxes
 
     with torch.no_grad(), warnings.catch_warnings():
-        # Tracing warns of every size that it fixes, and fixed sizes are what is wanted.
+        # Tracing warns of every check on a size, though none changes the graph.
         warnings.simplefilter("ignore")
         torch.onnx.export(
             Heads().eval(),
-            (torch.zeros(1, 3, INPUT_SIZE, INPUT_SIZE),),
+            (torch.zeros(EXAMPLE_SHAPE),),
             str(path),
             input_names=["pixel_values"],
             output_names=["logits", "pred_boxes"],
+            dynamic_axes={"pixel_values": {2: "height", 3: "width"}},
             opset_version=17,
             dynamo=False,
         )

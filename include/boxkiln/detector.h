@@ -16,7 +16,8 @@ class Engine;
 /// It keeps what it needs of the engine alive. Not thread-safe: give each thread its own.
 class Detector {
  public:
-  /// Uses the recipe that the engine stores.
+  /// Uses the recipe that the engine stores, or else the one that it recognises, which it reports as notices.
+  /// Throws, saying what it needs, if none fits or several do.
   explicit Detector(const Engine& engine);
   Detector(const Engine& engine, const Recipe& recipe);
   Detector(Detector&&) noexcept;
@@ -25,7 +26,7 @@ class Detector {
 
   const Recipe& recipe() const;
 
-  /// Best first, clipped to the picture.
+  /// Best first, clipped to the picture. Throws if a score or one of these boxes is NaN or infinite.
   std::vector<Detection> detect(const ImageView& image);
   /// One list for each picture. Any number may come: they run in batches as large as the engine allows.
   std::vector<std::vector<Detection>> detect(std::span<const ImageView> images);

@@ -58,7 +58,8 @@ std::optional<std::vector<StoredPlan>> plans_of_equal_engine(const std::string& 
   try {
     EngineContents found = read_engine(path);
     if (found.source_hash == wanted.source_hash && found.settings == wanted.settings &&
-        found.built_by == wanted.built_by && structure_of(found.graph) == structure_of(wanted.graph)) {
+        found.built_by == wanted.built_by && found.notes == wanted.notes &&
+        structure_of(found.graph) == structure_of(wanted.graph)) {
       return std::move(found.plans);
     }
   } catch (const Error&) {
@@ -109,6 +110,7 @@ BuildResult build_engine(ModelSource source, const std::string& path, const Buil
                          const LoadOptions& load, Overwrite overwrite) {
   check_target(source, path, overwrite);
   apply_options(source, build);
+  adopt_recipe(source, load);
   calibrate(source, build, load);
   auto kept = overwrite == Overwrite::always || load.ignore_plans
                   ? std::nullopt

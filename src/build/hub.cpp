@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "boxkiln/retry.h"
 #include "build/http.h"
+#include "recipe/recognition/notes.h"
 
 namespace boxkiln {
 namespace {
@@ -61,6 +62,7 @@ class Repository {
     if (!is_cached(file) && !download(file)) {
       fail_input("{} has no file {} in {}; a private repository needs HF_TOKEN", endpoint_, file, name_);
     }
+    fetch_side_files(file);
     return path_of(file);
   }
 
@@ -68,7 +70,7 @@ class Repository {
     const fs::path record = folder_ / "default";
     std::error_code ignored;
     if (fs::is_regular_file(record, ignored)) {
-      if (const std::string file = read_file(record); is_cached(file)) return path_of(file);
+      if (const std::string file = read_file(record); is_cached(file)) return fetch(file);
     }
     const auto usual = std::ranges::find_if(
         kUsualFiles, [&](const char* file) { return is_cached(file) || download(file); });
@@ -121,6 +123,27 @@ class Repository {
     write_file(path_of(file), *model);
     if (load_.notice) load_.notice(text("downloaded {}/{} to {}", name_, file, path_of(file)));
     return true;
+  }
+
+  /// Once for each folder. A model that is already here stays usable while the hub cannot be reached.
+  void fetch_side_files(const std::string& model) const {
+    for (const fs::path folder : folders_beside(model)) {
+      const fs::path record = folder_ / "looked_in" / hash_of(folder.string());
+      std::error_code ignored;
+      if (fs::exists(record, ignored)) continue;
+      try {
+        for (const SideFile& side : kSideFiles) {
+          const std::string file = folder / side.name;
+          if (const auto contents = get(name_ + "/resolve/main/" + file, false))
+            write_file(path_of(file), *contents);
+        }
+        write_file(record, folder.string());
+      } catch (const Error& error) {
+        if (load_.notice)
+          load_.notice(text("going on without the files that describe the model: {}", error.what()));
+        return;
+      }
+    }
   }
 
   std::string only_model() const {

@@ -10,6 +10,7 @@
 #include "build/calibrate.h"
 #include "build/hub.h"
 #include "build/settings.h"
+#include "detect/network.h"
 #include "engine/container.h"
 #include "engine/engine_state.h"
 #include "formats/foreign.h"
@@ -56,6 +57,7 @@ ModelSource read_local(const std::string& path, const BuildOptions& build) {
   }
   source.contents = {std::move(model.graph), std::filesystem::absolute(path).lexically_normal(), hash,
                      version()};
+  source.contents.notes = gather_notes(path, model.producer, model.metadata);
   return source;
 }
 
@@ -101,8 +103,30 @@ void apply_options(ModelSource& source, const BuildOptions& build) {
   contents.settings = settings;
 }
 
+Recipe recipe_of(const ModelSource& source, const BuildOptions& build, const LoadOptions& load,
+                 const RecipeOverrides& overrides) {
+  const EngineContents& contents = source.contents;
+  if (!contents.settings.recipe.empty())
+    return with_subject(source.name, [&] { return Recipe::parse(contents.settings.recipe); });
+  const EngineSettings settings =
+      with_subject(source.name, [&] { return resolve_settings(contents.graph, contents.settings, build); });
+  return recognize(source.name, contents, settings, overrides).announce(load.notice);
+}
+
+void adopt_recipe(ModelSource& source, const LoadOptions& load) {
+  EngineSettings& settings = source.contents.settings;
+  if (!settings.recipe.empty()) return;
+  const Recognition found = recognize(source.name, source.contents, settings);
+  if (found.recipe) {
+    settings.recipe = found.announce(load.notice).to_json();
+  } else if (found.is_a_detector && load.notice) {
+    load.notice("the engine has no recipe: " + found.messages[0]);
+  }
+}
+
 Engine make_engine(ModelSource source, const BuildOptions& build, const LoadOptions& load) {
   apply_options(source, build);
+  if (!build.calibration_folder.empty()) adopt_recipe(source, load);
   calibrate(source, build, load);
   const auto origin = source.is_engine ? EngineState::Origin::engine_file : EngineState::Origin::model;
   return Engine(std::make_shared<const EngineState>(source.name, origin, std::move(source.contents),

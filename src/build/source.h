@@ -22,6 +22,14 @@ ModelSource read_source(const std::string& model, const LoadOptions& load, const
 /// Drops the plans if they were made for other settings.
 void apply_options(ModelSource& source, const BuildOptions& build);
 
+/// The recipe that the source stores, or else the one that is recognised, of which `load` hears. The
+/// overrides are not applied. Throws, saying what is needed, if there is none.
+Recipe recipe_of(const ModelSource& source, const BuildOptions& build, const LoadOptions& load,
+                 const RecipeOverrides& overrides = {});
+
+/// Gives a source with no recipe the one that is recognised, if any. Its options must have been applied.
+void adopt_recipe(ModelSource& source, const LoadOptions& load);
+
 /// Applies the options, and joins the source to its device. Nothing is compiled yet.
 Engine make_engine(ModelSource source, const BuildOptions& build, const LoadOptions& load);
 Engine make_engine(Graph graph, const BuildOptions& build = {}, const LoadOptions& load = {});

@@ -6,10 +6,12 @@
 
 #include "detect/detector_access.h"
 #include "detect/network.h"
+#include "engine/engine_file.h"
 #include "engine/shape_cache.h"
 #include "media/codecs.h"
 #include "passes/rebatch.h"
 #include "recipe/decoder.h"
+#include "recipe/fault_watch.h"
 
 namespace boxkiln {
 namespace {
@@ -21,14 +23,16 @@ constexpr std::size_t kCachedBytes = std::size_t{1} << 30;
 /// The whole detector, compiled for one canvas and batch.
 struct Pipeline {
   Decoder decoder;
+  FaultWatch watch;
   std::shared_ptr<const Program> program;
   std::unique_ptr<Runner> runner;
 };
 
-Recipe stored_recipe(const Engine& engine) {
+Recipe own_recipe(const Engine& engine) {
   if (engine.recipe().empty()) {
-    fail_input("{}: it stores no recipe; choose one with --recipe: a JSON file, or one of {}",
-               engine.state().name(), join(Recipe::preset_names()));
+    const EngineState& state = engine.state();
+    const Recognition found = recognize(state.name(), state.contents(), state.contents().settings);
+    return found.announce([&](std::string_view notice) { state.notify(notice); });
   }
   return with_subject(engine.state().name() + ": its recipe", [&] { return Recipe::parse(engine.recipe()); });
 }
@@ -36,7 +40,7 @@ Recipe stored_recipe(const Engine& engine) {
 /// Whether the head may be given rows that do not say which picture they belong to.
 bool may_lack_a_batch_axis(const Recipe& recipe) {
   const HeadType head = spec_of(recipe).head.type;
-  return head == HeadType::picodet || head == HeadType::mmdet;
+  return lacks_a_batch_axis(head) || head == HeadType::mmdet || head == HeadType::tensorflow;
 }
 
 }  // namespace
@@ -67,8 +71,12 @@ class Detector::State {
     std::vector<Placement> placements;
     for (const ImageView& image : images) {
       if (std::ssize(placements) == most || feed_.canvas_for(image) != canvas) break;
-      placements.push_back(place(image, canvas, spec_of(recipe_).input.resize));
+      placements.push_back(
+          place(image, canvas, spec_of(recipe_).input, placements_.empty() ? Placement() : placements_[0]));
     }
+    placements_ = placements;
+    if (const auto misfit = feed_.misfit(images[0]); misfit && !std::exchange(told_of_misfit_, true))
+      engine_.state().notify(*misfit);
     const std::int64_t batch = is_fixed ? most : std::max(std::ssize(placements), feed_.least_batch());
     Pipeline& pipeline = pipeline_for(canvas, batch);
     inputs_ = feed_.tensors(placements, batch);
@@ -77,6 +85,7 @@ class Detector::State {
     with_subject(engine_.state().name(), [&] {
       const std::vector<Tensor> outputs = pipeline.runner->run(inputs_);
       for (int slot = 0; slot < std::ssize(placements); ++slot) {
+        pipeline.watch.check(outputs, slot, batch);
         results.push_back(pipeline.decoder.read(outputs, slot, placements[slot]));
       }
     });
@@ -106,11 +115,15 @@ class Detector::State {
     const bool rebatches = batch > 1 && feed_.least_batch() == 1 &&
                            (!engine.rebatched_inputs().empty() || may_lack_a_batch_axis(recipe_));
     const std::int64_t written_batch = rebatches ? 1 : batch;
-    Graph graph = typed_network(engine, feed_.shapes(canvas, written_batch));
+    const auto typed = [&] { return typed_network(engine, feed_.shapes(canvas, written_batch)); };
+    // Where the size is free, it is the recipe that chose one that the network may not take.
+    Graph graph = engine.tuned_shapes() ? typed() : fitting(engine, recipe_, typed);
     std::vector<std::size_t> network_inputs(graph.inputs.size());
     std::iota(network_inputs.begin(), network_inputs.end(), 0);
+    FaultWatch watch(graph);
     Decoder decoder =
         fitting(engine, recipe_, [&] { return Decoder(graph, spec_of(recipe_), canvas, written_batch); });
+    watch.append_sums(graph, written_batch);
     if (rebatches)
       graph = with_subject(engine.name(), [&] { return rebatch(std::move(graph), batch, network_inputs); });
     decoder.expect_batch(batch);
@@ -119,7 +132,7 @@ class Detector::State {
     for (const Port& input : graph.inputs) shapes.push_back(graph.shape(input.value));
     const bool tune = feed_.usual_canvas() == canvas && feed_.usual_batch() == batch;
     std::shared_ptr<const Program> program = engine.compile(graph, shapes, tune);
-    return {std::move(decoder), program, program->make_runner()};
+    return {std::move(decoder), std::move(watch), program, program->make_runner()};
   }
 
   Engine engine_;
@@ -129,11 +142,13 @@ class Detector::State {
   std::size_t bytes_since_clearing_ = 0;
   Pipeline* last_ = nullptr;
   bool notified_ = false;
-  /// Kept for a runner that repeats its last run.
+  bool told_of_misfit_ = false;
+  /// These are kept for a runner that repeats its last run.
   std::vector<Tensor> inputs_;
+  std::vector<Placement> placements_;
 };
 
-Detector::Detector(const Engine& engine) : Detector(engine, stored_recipe(engine)) {}
+Detector::Detector(const Engine& engine) : Detector(engine, own_recipe(engine)) {}
 Detector::Detector(const Engine& engine, const Recipe& recipe)
     : state_(std::make_unique<State>(engine, recipe)) {}
 Detector::Detector(Detector&&) noexcept = default;

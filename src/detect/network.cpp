@@ -5,13 +5,31 @@
 #include "passes/rules.h"
 
 namespace boxkiln {
+namespace {
+
+Graph with_types(Graph graph, std::span<const Shape> shapes) {
+  type_inputs(graph, shapes);
+  passes::Rewriter::sweep(graph, passes::fold_constants);
+  return graph;
+}
+
+}  // namespace
 
 Graph typed_network(const EngineState& engine, std::span<const Shape> shapes) {
   engine.check_shapes(shapes);
   Graph graph = engine.graph_for(shapes);
-  type_inputs(graph, shapes);
-  with_subject(engine.name(), [&] { passes::Rewriter::sweep(graph, passes::fold_constants); });
-  return graph;
+  return with_subject(engine.name(), [&] { return with_types(std::move(graph), shapes); });
+}
+
+Recognition recognize(const std::string& name, const EngineContents& contents, const EngineSettings& settings,
+                      const RecipeOverrides& overrides) {
+  std::vector<TensorInfo> inputs;
+  for (const Port& port : contents.graph.inputs) {
+    const ShapeRange& range = settings.ranges.at(inputs.size());
+    inputs.push_back({port.name, port.element, range.tuned, range.min, range.max});
+  }
+  const auto typed = [&](std::span<const Shape> shapes) { return with_types(contents.graph, shapes); };
+  return recognize({name, inputs, typed, contents.notes}, overrides);
 }
 
 bool avoids_compiling(const EngineState& engine) {

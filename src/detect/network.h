@@ -2,12 +2,19 @@
 
 #include "base/fail.h"
 #include "engine/engine_state.h"
-#include "recipe/inputs.h"
+#include "recipe/feed.h"
+#include "recipe/recognition/recognize.h"
 
 namespace boxkiln {
 
+struct EngineSettings;
+
 /// The engine's network with these input shapes, and a type for all that follows from them.
 Graph typed_network(const EngineState& engine, std::span<const Shape> shapes);
+
+/// What is known of a network's recipe, for these settings. `name` stands for it in messages.
+Recognition recognize(const std::string& name, const EngineContents& contents, const EngineSettings& settings,
+                      const RecipeOverrides& overrides = {});
 
 /// Runs `action`, putting the engine's and the recipe's names before the message of any Error.
 template <class Action>

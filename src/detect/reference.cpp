@@ -15,7 +15,7 @@ struct Passage {
     check_view(image);
     canvas = feed.canvas_for(image);
     shapes = feed.shapes(canvas, batch);
-    placement = place(image, canvas, spec_of(recipe).input.resize);
+    placement = place(image, canvas, spec_of(recipe).input);
   }
 
   NetworkFeed feed;

@@ -4,9 +4,10 @@
 #include <cmath>
 
 #include "base/convert.h"
-#include "graph/node_writer.h"
 #include "graph/ops/gather.h"
+#include "recipe/box_writer.h"
 #include "recipe/clustering.h"
+#include "recipe/fault_watch.h"
 #include "recipe/outputs.h"
 
 namespace boxkiln {
@@ -26,16 +27,6 @@ Candidates checked_head(Graph& graph, const HeadSpec& head, Canvas canvas, std::
     return found;
   } catch (const Error& error) {
     throw Error(error.kind(), text("{}; the model gives {}", error.what(), describe_outputs(graph)));
-  }
-}
-
-void check_row(std::span<const float> row) {
-  if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
-    fail_input("the network gave a box that is infinite or not a number");
-  }
-  if (row[4] > kHighestScore) fail_input("the network gave a score of {:g}, which is no probability", row[4]);
-  if (row[5] != std::floor(row[5]) || row[5] > kHighestClass) {
-    fail_input("the network gave a class of {:g}, which is no index", row[5]);
   }
 }
 
@@ -91,7 +82,10 @@ bool are_fractions(const std::vector<Detection>& detections) {
 
 Decoder::Decoder(Graph& graph, const RecipeSpec& spec, Canvas canvas, std::int64_t batch)
     : canvas_(canvas), batch_(batch), select_(spec.select), dbscan_(spec.dbscan) {
-  const Candidates found = checked_head(graph, spec.head, canvas, batch);
+  Candidates found = checked_head(graph, spec.head, canvas, batch);
+  score_outputs_ = outputs_behind(graph, found.scores);
+  box_outputs_ = outputs_behind(graph, found.boxes);
+  found.scores = BoxWriter(graph).expose_faults(found.scores);
   units_ = found.units;
   margin_ = select_.clusters() ? 0 : found.margin;
   choose_labels(spec, found.class_count);
@@ -124,10 +118,26 @@ void Decoder::choose_labels(const RecipeSpec& spec, std::int64_t class_count) {
   }
 }
 
+void Decoder::check_row(std::span<const float> row) const {
+  if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); })) {
+    const bool is_score = !std::isfinite(row[4]) || !std::isfinite(row[5]);
+    fail_input("output {} gave a {} that is NaN or infinite; {}", is_score ? score_outputs_ : box_outputs_,
+               is_score ? "score" : "box", kFaultAdvice);
+  }
+  if (row[4] > kHighestScore) fail_input("the network gave a score of {:g}, which is no probability", row[4]);
+  if (row[5] != std::floor(row[5]) || row[5] > kHighestClass) {
+    fail_input("the network gave a class of {:g}, which is no index", row[5]);
+  }
+}
+
 Box Decoder::to_source(Box box, BoxUnits units, const Placement& placement) const {
   const auto map = [&](double value, std::int64_t canvas, std::int64_t offset, double scale, double size) {
     if (units == BoxUnits::canvas_fractions) value *= canvas;
-    if (units != BoxUnits::source_pixels) value = (value - offset) / scale;
+    if (units == BoxUnits::picture_fractions) {
+      value *= size;
+    } else if (units != BoxUnits::source_pixels) {
+      value = (value - offset) / scale;
+    }
     return static_cast<float>(std::clamp(value, 0.0, size));
   };
   const Frame& frame = placement.frame;
@@ -151,7 +161,7 @@ std::vector<Detection> Decoder::selected(Tensors outputs, std::int64_t slot) con
   for (std::int64_t index = 0; index < count; ++index) {
     const auto row = rows.subspan(index * kRowSize, kRowSize);
     // Networks that select their own boxes mark padding rows so.
-    if (row[5] < 0) continue;
+    if (row[5] < 0 && std::isfinite(row[4]) && std::isfinite(row[5])) continue;
     check_row(row);
     found.push_back(
         {static_cast<int>(row[5]), "", row[4], {row[0], row[1], row[2] - margin_, row[3] - margin_}});

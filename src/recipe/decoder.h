@@ -25,6 +25,7 @@ class Decoder {
   void choose_labels(const RecipeSpec& spec, std::int64_t class_count);
   /// In the head's units, without labels.
   std::vector<Detection> selected(Tensors outputs, std::int64_t slot) const;
+  void check_row(std::span<const float> row) const;
   Box to_source(Box box, BoxUnits units, const Placement& placement) const;
 
   Canvas canvas_;
@@ -33,6 +34,8 @@ class Decoder {
   float margin_ = 0;
   SelectSpec select_;
   DbscanSpec dbscan_;
+  std::string score_outputs_;
+  std::string box_outputs_;
   Tensor settings_;
   std::vector<std::string> labels_;
   std::vector<std::string> notices_;

@@ -20,9 +20,8 @@ std::vector<Shape> possible_strides(const HeadSpec& head) {
   return lists;
 }
 
-}  // namespace
-
-std::vector<Grid> find_grids(const HeadSpec& head, Canvas canvas, std::int64_t candidates) {
+/// Empty if there are none.
+std::vector<Grid> grids_with(const HeadSpec& head, Canvas canvas, std::int64_t candidates) {
   for (const Shape& strides : possible_strides(head)) {
     std::vector<Grid> grids;
     std::int64_t total = 0;
@@ -33,6 +32,17 @@ std::vector<Grid> find_grids(const HeadSpec& head, Canvas canvas, std::int64_t c
     }
     if (total == candidates) return grids;
   }
+  return {};
+}
+
+}  // namespace
+
+bool covers_grids(Canvas canvas, std::int64_t candidates, std::int64_t anchors) {
+  return candidates % anchors == 0 && grids_with({}, canvas, candidates / anchors).size() > 1;
+}
+
+std::vector<Grid> find_grids(const HeadSpec& head, Canvas canvas, std::int64_t candidates) {
+  if (std::vector<Grid> grids = grids_with(head, canvas, candidates); !grids.empty()) return grids;
   fail_input(
       "{} do not give {} candidates on an input of {}x{}",
       head.strides.empty() ? "the usual strides (see 'head.strides')" : "strides " + join(head.strides),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "recipe/inputs.h"
+#include "recipe/placement.h"
 
 namespace boxkiln {
 
@@ -17,6 +17,9 @@ struct Grid {
 /// The levels that give this many candidates, finest first. Unless the head names its strides, each is
 /// twice the one before. Throws if there are none.
 std::vector<Grid> find_grids(const HeadSpec& head, Canvas canvas, std::int64_t candidates);
+
+/// Whether two or more levels with the usual strides give this many candidates.
+bool covers_grids(Canvas canvas, std::int64_t candidates, std::int64_t anchors = 1);
 
 /// For every candidate in order, its cell's x and y, and its stride.
 struct Cells {

@@ -5,46 +5,37 @@
 #include <set>
 
 #include "base/fail.h"
-#include "graph/node_writer.h"
 #include "graph/ops/reshape.h"
-#include "recipe/grids.h"
-#include "recipe/outputs.h"
+#include "recipe/framework_heads.h"
+#include "recipe/query_heads.h"
 #include "recipe/tensorrt_heads.h"
+#include "recipe/yolo_heads.h"
 
 namespace boxkiln {
 namespace {
 
 using Output = const NetworkOutput&;
 
-void require_probabilities(Output output) {
-  if (output.is_raw()) fail_input("output '{}' has been through no sigmoid or softmax", output.name);
-}
-
-void require_logits(Output output) {
-  if (output.has_squashing)
-    fail_input("output '{}' has been through a sigmoid or softmax already", output.name);
-}
-
-/// One method for each type of head. Points and sizes are [B, A, 1, 2], so that broadcasting makes both
-/// corners of a box in one element-wise step.
-class HeadWriter : NodeWriter {
+/// One method for each type of head.
+class HeadWriter : BoxWriter {
  public:
   HeadWriter(Graph& graph, const HeadSpec& head, Canvas canvas)
-      : NodeWriter(graph), outputs_(graph), head_(head), canvas_(canvas) {}
+      : BoxWriter(graph), outputs_(graph), head_(head), canvas_(canvas) {}
 
   Candidates yolox() {
     const NetworkOutput output =
         outputs_.take("rows of a box, objectness and classes", [](Output it) { return it.columns() > 5; });
-    require_probabilities(output);
+    output.require_probabilities();
     const std::vector<Grid> grids = find_grids(head_, canvas_, output.rows());
     const ValueId rows = cast(output.value);
     Candidates found = best_class(rows, 5, output.columns());
     found.scores = mul(found.scores, column(rows, 4));
-    found.boxes = output.has_exp ? corners(pair(rows, 0), pair(rows, 2)) : boxes_from_cells(rows, grids);
+    found.boxes = output.has_exp ? corners(rows) : boxes_from_cells(rows, grids);
     return found;
   }
 
   Candidates nanodet() {
+    if (head_.classes > 0) return nanodet_plus();
     const std::vector<Grid> grids = grids_of_outputs();
     std::vector<ValueId> classes;
     std::vector<ValueId> bins;
@@ -56,11 +47,11 @@ class HeadWriter : NodeWriter {
       };
       bins.push_back(cast(outputs_.take("distance bins" + level, holds_bins, "dis").value));
       const NetworkOutput scores = outputs_.take("class scores" + level, on_level);
-      require_probabilities(scores);
+      scores.require_probabilities();
       classes.push_back(cast(scores.value));
     }
     Candidates found = best_class(join_rows(classes));
-    found.boxes = boxes_from_bins(join_rows(bins), grids);
+    found.boxes = boxes_from_bins(join_rows(bins), grids, 0.5F);
     return found;
   }
 
@@ -68,15 +59,16 @@ class HeadWriter : NodeWriter {
     const NetworkOutput output = outputs_.take("a map of objectness, a box and classes", [](Output it) {
       return it.shape.size() == 4 && it.shape[1] > 5;
     });
-    require_probabilities(output);
+    output.require_probabilities();
     const Grid grid{1, output.shape[2], output.shape[3]};
     const ValueId rows = reshape(transpose(cast(output.value), {0, 2, 3, 1}), {0, grid.candidates(), -1});
     Candidates found = best_class(rows, 5, width(rows));
     found.scores = mul(apply(Function::pow, {column(rows, 0), scalar(0.6F)}),
                        apply(Function::pow, {found.scores, scalar(0.4F)}));
-    const ValueId cell = add(apply(Function::tanh, {pair(rows, 1)}), positions({&grid, 1}));
-    found.boxes = corners(mul(cell, constant({2}, {1.0F / grid.columns, 1.0F / grid.rows})),
-                          apply(Function::sigmoid, {pair(rows, 3)}));
+    const ValueId cell =
+        add(keep_faults(apply(Function::tanh, {pair(rows, 1)}), pair(rows, 1)), positions({&grid, 1}));
+    found.boxes =
+        corners(mul(cell, constant({2}, {1.0F / grid.columns, 1.0F / grid.rows})), sigmoid(pair(rows, 3)));
     found.units = BoxUnits::canvas_fractions;
     return found;
   }
@@ -103,7 +95,7 @@ class HeadWriter : NodeWriter {
     const NetworkOutput boxes = take_boxes();
     if (boxes.is_raw()) fail_input("output '{}' holds offsets from priors, not boxes", boxes.name);
     const NetworkOutput scores = take_scores_with_background(boxes);
-    require_probabilities(scores);
+    scores.require_probabilities();
     Candidates found = best_class(cast(scores.value), 1, scores.columns());
     found.boxes = cast(boxes.value);
     found.classes = add(found.classes, scalar(1));
@@ -130,27 +122,16 @@ class HeadWriter : NodeWriter {
   Candidates blazeface() {
     const auto logits = outputs_.take_all([](Output it) { return it.columns() == 1; });
     if (logits.empty()) fail_input("no output holds one score for each anchor");
-    std::ranges::for_each(logits, require_logits);
+    std::ranges::for_each(logits, &NetworkOutput::require_logits);
     std::int64_t anchors = 0;
     for (Output output : logits) anchors += output.rows();
     const std::vector<Grid> grids = find_grids(head_, canvas_, anchors);
     Candidates found = best_class(in_level_order("scores", logits, grids));
-    found.scores = apply(Function::sigmoid, {found.scores});
+    found.scores = sigmoid(found.scores);
     const ValueId rows =
         in_level_order("boxes", outputs_.take_all([](Output it) { return it.columns() >= 4; }), grids);
     const ValueId anchor = mul(add(positions(grids), scalar(0.5F)), strides(grids));
     found.boxes = corners(add(pair(rows, 0), anchor), pair(rows, 2));
-    return found;
-  }
-
-  Candidates detr() {
-    const NetworkOutput boxes = take_boxes();
-    const NetworkOutput logits = take_scores_with_background(boxes);
-    require_logits(logits);
-    Candidates found = best_class(softmax(cast(logits.value)), 0, logits.columns() - 1);
-    const ValueId rows = cast(boxes.value);
-    found.boxes = corners(pair(rows, 0), pair(rows, 2));
-    found.units = BoxUnits::canvas_fractions;
     return found;
   }
 
@@ -173,11 +154,32 @@ class HeadWriter : NodeWriter {
     return {parts[0], node(Squeeze(), {parts[1], integers({2})}), expand(cast(labels.value), {1, 1})};
   }
 
+  Candidates detr() { return detr_head(*this, outputs_, head_); }
+  Candidates detr_sigmoid() { return detr_sigmoid_head(*this, outputs_, head_); }
+  Candidates yolov5() { return yolov5_head(*this, outputs_, head_, canvas_); }
+  Candidates yolov7_nms() { return yolov7_nms_head(*this, outputs_); }
+  Candidates yolov8() { return yolov8_head(*this, outputs_, head_, canvas_); }
+  Candidates yolov10() { return yolov10_head(*this, outputs_, canvas_); }
+  Candidates ultralytics_rtdetr() { return ultralytics_rtdetr_head(*this, outputs_, head_, canvas_); }
+  Candidates torchvision() { return torchvision_head(*this, outputs_); }
+  Candidates tensorflow() { return tensorflow_head(*this, outputs_); }
   Candidates ssd() { return ssd_head(*this, outputs_); }
   Candidates efficient_nms() { return efficient_nms_head(*this, outputs_, head_); }
   Candidates detectnet() { return detectnet_head(*this, outputs_, head_, canvas_); }
 
  private:
+  /// One output, whose rows hold the classes and then the bins.
+  Candidates nanodet_plus() {
+    const NetworkOutput output = outputs_.take("rows of classes and distance bins", [&](Output it) {
+      return it.columns() > head_.classes + 4 && (it.columns() - head_.classes) % 4 == 0;
+    });
+    const ValueId rows = cast(output.value);
+    Candidates found = best_class(rows, 0, head_.classes);
+    found.boxes = boxes_from_bins(columns(rows, head_.classes, output.columns()),
+                                  find_grids(head_, canvas_, output.rows()), 0);
+    return found;
+  }
+
   NetworkOutput take_boxes() {
     return outputs_.take(
         "boxes (BxNx4)", [](Output it) { return it.columns() == 4; }, "box");
@@ -222,39 +224,9 @@ class HeadWriter : NodeWriter {
       factors.push_back(outputs_.take(text("class scores for stride {}", grid.stride), holds_classes, "cls"));
     }
     if (factors.size() != 2) fail_input("it needs class scores and objectness for stride {}", grid.stride);
-    std::ranges::for_each(factors, require_probabilities);
+    std::ranges::for_each(factors, &NetworkOutput::require_probabilities);
     const ValueId first = cast(factors[0].value);
     return mul(first, cast(factors[1].value));
-  }
-
-  ValueId column(ValueId rows, std::int64_t index) {
-    return reshape(columns(rows, index, index + 1), {0, -1});
-  }
-  ValueId pair(ValueId rows, std::int64_t first) {
-    return columns(reshape(rows, {0, 0, 1, -1}), first, first + 2);
-  }
-  ValueId positions(std::span<const Grid> grids) {
-    const Cells cells(grids);
-    return constant({std::ssize(cells.strides), 1, 2}, cells.positions);
-  }
-  ValueId strides(std::span<const Grid> grids) {
-    const Cells cells(grids);
-    return constant({std::ssize(cells.strides), 1, 1}, cells.strides);
-  }
-
-  Candidates best_class(ValueId rows) { return best_class(rows, 0, width(rows)); }
-  Candidates best_class(ValueId rows, std::int64_t begin, std::int64_t end) {
-    if (end - begin > 1) {
-      const ValueId scores = columns(rows, begin, end);
-      return {.scores = largest(scores), .classes = position_of_largest(scores), .class_count = end - begin};
-    }
-    const Shape each{shape(rows)[0], shape(rows)[1]};
-    const ValueId zeros = constant(each, std::vector<float>(element_count(each)));
-    return {.scores = column(rows, begin), .classes = zeros, .class_count = 1};
-  }
-
-  ValueId corners(ValueId centre, ValueId size) {
-    return reshape(add(centre, mul(size, constant({2, 1}, {-0.5F, 0.5F}))), {0, 0, 4});
   }
 
   /// The rows begin with an offset from the cell and the logarithm of a size, both in strides.
@@ -264,14 +236,15 @@ class HeadWriter : NodeWriter {
     return corners(centre, mul(apply(Function::exp, {pair(rows, 2)}), stride));
   }
 
-  /// For each side, the rows hold logits of its distance in strides from the cell's middle pixel.
-  ValueId boxes_from_bins(ValueId rows, std::span<const Grid> grids) {
+  /// For each side, the rows hold logits of its distance in strides from a pixel of the cell: the first
+  /// if `offset` is 0, and the middle one if it is 0.5.
+  ValueId boxes_from_bins(ValueId rows, std::span<const Grid> grids, float offset) {
     std::vector<float> steps(width(rows) / 4);
     std::iota(steps.begin(), steps.end(), 0.0F);
     const ValueId shares = softmax(reshape(rows, {0, -1, std::ssize(steps)}));
     const ValueId distances = reshape(sum(mul(shares, constant({std::ssize(steps)}, steps))), {0, -1, 2, 2});
     const ValueId stride = strides(grids);
-    const ValueId point = add(mul(add(positions(grids), scalar(0.5F)), stride), scalar(-0.5F));
+    const ValueId point = add(mul(add(positions(grids), scalar(offset)), stride), scalar(-offset));
     const ValueId sides = add(point, mul(distances, mul(stride, constant({2, 1}, {-1, 1}))));
     const ValueId limits = constant({2}, {1.0F * canvas_.width, 1.0F * canvas_.height});
     return reshape(apply(Function::min, {apply(Function::relu, {sides}), limits}), {0, 0, 4});
@@ -286,16 +259,24 @@ class HeadWriter : NodeWriter {
 
 Candidates append_head(Graph& graph, const HeadSpec& head, Canvas canvas) {
   // In the order of HeadType.
-  constexpr std::array kWriters{&HeadWriter::yolox,    &HeadWriter::nanodet,   &HeadWriter::fastestdet,
-                                &HeadWriter::picodet,  &HeadWriter::rtdetr,    &HeadWriter::ultraface,
-                                &HeadWriter::yunet,    &HeadWriter::blazeface, &HeadWriter::detr,
-                                &HeadWriter::mmdet,    &HeadWriter::ssd,       &HeadWriter::efficient_nms,
-                                &HeadWriter::detectnet};
+  constexpr std::array kWriters{
+      &HeadWriter::yolox,        &HeadWriter::nanodet,     &HeadWriter::fastestdet,
+      &HeadWriter::picodet,      &HeadWriter::rtdetr,      &HeadWriter::ultraface,
+      &HeadWriter::yunet,        &HeadWriter::blazeface,   &HeadWriter::detr,
+      &HeadWriter::mmdet,        &HeadWriter::ssd,         &HeadWriter::efficient_nms,
+      &HeadWriter::detectnet,    &HeadWriter::yolov5,      &HeadWriter::yolov7_nms,
+      &HeadWriter::yolov8,       &HeadWriter::yolov10,     &HeadWriter::ultralytics_rtdetr,
+      &HeadWriter::detr_sigmoid, &HeadWriter::torchvision, &HeadWriter::tensorflow};
   HeadWriter writer(graph, head, canvas);
   Candidates found = (writer.*kWriters.at(static_cast<std::size_t>(head.type)))();
-  if (found.class_count == 0) found.class_count = classes_selected_from(graph);
+  if (found.class_count > 0) return found;
+  found.class_count = classes_selected_from(graph);
   // Many exports shift each class's boxes apart, and suppress them all as one class.
-  if (head.type == HeadType::mmdet && found.class_count == 1) found.class_count = 0;
+  constexpr std::array kShifting{HeadType::mmdet, HeadType::yolov7_nms, HeadType::yolov10,
+                                 HeadType::torchvision};
+  if (found.class_count == 1 && std::ranges::count(kShifting, head.type) > 0) found.class_count = 0;
+  // TensorFlow numbers its classes from 1.
+  if (head.type == HeadType::tensorflow) found.class_count = 0;
   return found;
 }
 

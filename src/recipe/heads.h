@@ -1,6 +1,7 @@
 #pragma once
 
-#include "recipe/inputs.h"
+#include "graph/graph.h"
+#include "recipe/placement.h"
 
 namespace boxkiln {
 
@@ -8,6 +9,7 @@ enum class BoxUnits {
   canvas_pixels,
   canvas_fractions,
   source_pixels,
+  picture_fractions,           ///< Of the picture without its padding.
   canvas_pixels_or_fractions,  ///< Only the size of the numbers tells.
 };
 

@@ -4,10 +4,7 @@
 
 #include "base/convert.h"
 #include "graph/ops/batched_nms.h"
-#include "graph/ops/convolution.h"
-#include "graph/ops/elementwise.h"
-#include "graph/ops/matmul.h"
-#include "graph/ops/normalize.h"
+#include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/selection.h"
 #include "graph/ops/ssd.h"
@@ -15,34 +12,25 @@
 namespace boxkiln {
 namespace {
 
-bool is_layer(const Node& node) {
-  return node.as<Conv>() || node.as<ConvTranspose>() || node.as<MatMul>() || node.as<Gemm>();
-}
-
-bool computes(const Node& node, Function function) {
-  const auto* op = node.as<Pointwise>();
-  return op != nullptr && op->function == function;
+bool subtracts_from_a_grid(const Graph& graph, const Node& node) {
+  const Tensor* points = computes(node, Function::sub) ? graph.constant(node.inputs[0]) : nullptr;
+  return points != nullptr &&
+         std::ranges::count_if(points->shape(), [](std::int64_t size) { return size > 1; }) > 1;
 }
 
 NetworkOutput trace(const Graph& graph, const Port& port) {
-  NetworkOutput output{port.name, port.value, port.element};
+  NetworkOutput output{port.name, port.value, port.element, {}, port.declared.value_or(Shape())};
   if (const auto& type = graph.values[port.value].type) {
     output.element = type->element;
-    output.shape = type->shape;
+    output.shape = output.outline = type->shape;
   }
-  std::vector<bool> feeds(graph.values.size(), false);
-  feeds[port.value] = true;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs,
-                             [&](ValueId value) { return value != kNoValue && feeds[value]; })) {
-      continue;
-    }
+  for (const Node* node : tail_of(graph, {&port.value, 1})) {
     output.has_layer |= is_layer(*node);
     output.has_exp |= computes(*node, Function::exp);
-    output.has_squashing |= computes(*node, Function::sigmoid) || node->as<Softmax>() != nullptr;
-    for (const ValueId value : node->inputs) {
-      if (value != kNoValue && !is_layer(*node)) feeds[value] = true;
-    }
+    output.has_squashing |= squashes(*node);
+    output.has_product |= computes(*node, Function::mul);
+    output.has_distances |= subtracts_from_a_grid(graph, *node);
+    output.has_selection |= filters(*node) || node->as<TopK>() != nullptr || node->as<ArgReduce>() != nullptr;
   }
   return output;
 }
@@ -55,13 +43,21 @@ std::int64_t size_along(const Graph& graph, ValueId value, int axis) {
 
 }  // namespace
 
+void NetworkOutput::require_probabilities() const {
+  if (is_raw()) fail_input("output '{}' has been through no sigmoid or softmax", name);
+}
+
+void NetworkOutput::require_logits() const {
+  if (has_squashing) fail_input("output '{}' has been through a sigmoid or softmax already", name);
+}
+
 bool NetworkOutput::mentions(std::string_view word) const {
   std::string lower = name;
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return lower.find(word) != std::string::npos;
 }
 
-NetworkOutputs::NetworkOutputs(const Graph& graph) {
+NetworkOutputs::NetworkOutputs(const Graph& graph) : graph_(graph) {
   for (const Port& port : graph.outputs) rest_.push_back(trace(graph, port));
 }
 
@@ -88,6 +84,23 @@ std::string describe_outputs(const Graph& graph) {
     parts.push_back(text("'{}' ({})", port.name, type ? to_string(*type) : "of varying size"));
   }
   return join(parts);
+}
+
+std::string outputs_behind(const Graph& graph, ValueId value) {
+  std::vector<bool> feeds(graph.values.size(), false);
+  feeds[value] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const auto is_needed = [&](ValueId it) { return it != kNoValue && feeds[it] && !graph.is_output(it); };
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kNoValue) feeds[input] = true;
+    }
+  }
+  std::vector<std::string> names;
+  for (const Port& port : graph.outputs) {
+    if (feeds[port.value]) names.push_back(port.name);
+  }
+  return text("'{}'", join(names, "', '"));
 }
 
 std::int64_t classes_selected_from(const Graph& graph) {

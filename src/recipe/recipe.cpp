@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::int64_t kLongestSide = 16384;
 constexpr std::int64_t kMostAnchors = 64;
+constexpr std::int64_t kMostCount = 1 << 24;
 constexpr float kMostWeight = 1e6F;
 
 template <class Number>
@@ -32,12 +33,41 @@ void validate_input(const InputSpec& input) {
     }
     check_range("input.std", std, 1, 65535);
   }
+}
+
+void validate_sizing(const InputSpec& input) {
   if (!input.size.empty() && input.size.size() != 2) fail_input("'input.size' must be a width and a height");
   for (const std::int64_t side : input.size) check_range("input.size", side, 1, kLongestSide);
   check_range("input.multiple", input.multiple, 1, kLongestSide);
-  if (input.resize == Resizing::pad ? !input.size.empty() : input.multiple != 1) {
-    fail_input("'input.multiple' goes with resize \"pad\", and 'input.size' with the other kinds");
-  }
+  const bool by_edges = input.resize == Resizing::shortest_edge || input.resize == Resizing::keep_ratio;
+  if (by_edges && input.edges.size() != 2)
+    fail_input("'input.edges' must be the most that the shorter and the longer side may be");
+  for (const std::int64_t side : input.edges) check_range("input.edges", side, 1, kLongestSide);
+  const bool can_trim = input.resize == Resizing::letterbox || input.resize == Resizing::letterbox_rounded;
+  if (input.trim && (!can_trim || input.size.empty()))
+    fail_input(R"('input.trim' goes with 'input.size', and resize "letterbox" or "letterbox_rounded")");
+  const bool keeps_size = input.resize == Resizing::pad || input.resize == Resizing::none;
+  if (keeps_size && !input.size.empty())
+    fail_input(R"('input.size' means nothing to resize "pad" or "none")");
+  if (input.multiple != 1 && !keeps_size && !by_edges && !input.trim)
+    fail_input("'input.multiple' goes with the kinds of resizing whose size follows the picture's");
+}
+
+/// The keys that only some heads read.
+void validate_extras(const HeadSpec& head) {
+  using enum HeadType;
+  const auto only_with = [&](std::string_view key, bool is_set, std::initializer_list<HeadType> types) {
+    if (is_set && std::ranges::count(types, head.type) == 0)
+      fail_input("'{}' means nothing to this type of head", key);
+  };
+  check_range("head.classes", head.classes, 0, kMostCount);
+  check_range("head.top_k", head.top_k, 0, kMostCount);
+  for (const float size : head.anchor_sizes) check_range("head.anchor_sizes", size, 0, kLongestSide);
+  only_with("head.strides", !head.strides.empty(), {blazeface, yolox, nanodet, yunet, detectnet, yolov8});
+  only_with("head.classes", head.classes > 0, {yolov5, yolov8, ultralytics_rtdetr, nanodet});
+  only_with("head.anchor_sizes", !head.anchor_sizes.empty(), {yolov5});
+  only_with("head.top_k", head.top_k > 0, {detr_sigmoid});
+  only_with("head.unpadded", head.unpadded, {detr, detr_sigmoid});
 }
 
 void validate_head(const HeadSpec& head, Resizing resize) {
@@ -47,9 +77,6 @@ void validate_head(const HeadSpec& head, Resizing resize) {
     fail_input("'head.strides' must rise");
   }
   const bool has_anchors = head.type == HeadType::blazeface;
-  const bool has_levels = has_anchors || head.type == HeadType::yolox || head.type == HeadType::nanodet ||
-                          head.type == HeadType::yunet || head.type == HeadType::detectnet;
-  if (!has_levels && !head.strides.empty()) fail_input("'head.strides' means nothing to this type of head");
   if (has_anchors == head.anchors.empty())
     fail_input("a blazeface head needs 'head.anchors', and no other does");
   if (has_anchors && !head.strides.empty() && head.strides.size() != head.anchors.size()) {
@@ -65,7 +92,9 @@ void validate_head(const HeadSpec& head, Resizing resize) {
   }
   if (head.y_first && head.type != HeadType::efficient_nms)
     fail_input("'head.y_first' goes with an efficient-nms head");
-  if ((head.type == HeadType::picodet || head.type == HeadType::rtdetr) && resize != Resizing::stretch) {
+  const bool paddle_pads = head.type == HeadType::picodet && resize == Resizing::keep_ratio;
+  if ((head.type == HeadType::picodet || head.type == HeadType::rtdetr) && resize != Resizing::stretch &&
+      !paddle_pads) {
     fail_input("'input.resize' must be \"stretch\" for a head that scales its own boxes");
   }
 }
@@ -91,7 +120,9 @@ void validate_selection(const RecipeSpec& spec) {
 void validate(const RecipeSpec& spec) {
   with_subject("'name'", [&] { check_label(spec.name); });
   validate_input(spec.input);
+  validate_sizing(spec.input);
   validate_head(spec.head, spec.input.resize);
+  validate_extras(spec.head);
   validate_selection(spec);
   for (std::size_t index = 0; index < spec.labels.size(); ++index) {
     with_subject(text("'labels', class {}", index), [&] { check_label(spec.labels[index]); });
@@ -100,6 +131,11 @@ void validate(const RecipeSpec& spec) {
 
 const RecipeSpec& spec_of(const Recipe& recipe) {
   return *recipe.spec_;
+}
+
+Recipe make_recipe(const RecipeSpec& spec) {
+  validate(spec);
+  return Recipe::parse(write_spec(spec));
 }
 
 Recipe::Recipe(RecipeSpec spec) : spec_(std::make_shared<const RecipeSpec>(std::move(spec))) {

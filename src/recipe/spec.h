@@ -5,11 +5,21 @@
 #include "boxkiln/image_view.h"
 #include "boxkiln/recipe.h"
 #include "graph/ops/detection.h"
+#include "graph/ops/tap_table.h"
 
 // The fields of a recipe, as docs/recipes.md describes them.
 namespace boxkiln {
 
-enum class Resizing { stretch, letterbox, letterbox_centered, pad };
+enum class Resizing {
+  stretch,
+  letterbox,
+  letterbox_centered,
+  pad,
+  letterbox_rounded,
+  shortest_edge,
+  keep_ratio,
+  none
+};
 enum class HeadType {
   yolox,
   nanodet,
@@ -23,9 +33,22 @@ enum class HeadType {
   mmdet,
   ssd,
   efficient_nms,
-  detectnet
+  detectnet,
+  yolov5,
+  yolov7_nms,
+  yolov8,
+  yolov10,
+  ultralytics_rtdetr,
+  detr_sigmoid,
+  torchvision,
+  tensorflow
 };
 enum class Selection { none, greedy, weighted, dbscan, hybrid };
+
+/// Whether a head reads rows that do not say which picture they belong to, or cannot be split by it.
+inline bool lacks_a_batch_axis(HeadType head) {
+  return head == HeadType::picodet || head == HeadType::yolov7_nms || head == HeadType::torchvision;
+}
 
 /// One number for all classes, or one for each.
 using PerClass = std::vector<float>;
@@ -42,6 +65,10 @@ struct InputSpec {
   std::array<float, 3> std{1, 1, 1};
   Shape size;  ///< Empty, or a width and a height.
   std::int64_t multiple = 1;
+  ResizeFilter filter = ResizeFilter::opencv;
+  Shape edges;  ///< Empty, or the most that the shorter and the longer side may be.
+  bool trim = false;
+  bool pad_with_mean = false;
 };
 
 struct HeadSpec {
@@ -51,6 +78,10 @@ struct HeadSpec {
   bool y_first = false;
   float offset = 0.5F;
   float scale = 35;
+  std::int64_t classes = 0;  ///< 0 to work it out from the outputs.
+  std::vector<float> anchor_sizes;
+  std::int64_t top_k = 0;
+  bool unpadded = false;
 };
 
 struct SelectSpec {
@@ -94,6 +125,10 @@ struct RecipeSpec {
 };
 
 const RecipeSpec& spec_of(const Recipe& recipe);
+/// Throws like `validate`.
+Recipe make_recipe(const RecipeSpec& spec);
+/// Gives a spec the labels of a built-in set, as a default.
+void use_label_set(RecipeSpec& spec, const std::string& name);
 
 /// Throws, naming the key, if a value is out of range or contradicts another.
 void validate(const RecipeSpec& spec);

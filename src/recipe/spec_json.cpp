@@ -19,11 +19,17 @@ Names choices(PixelFormat /*kind*/) {
   return {"rgb", "bgr"};
 }
 Names choices(Resizing /*kind*/) {
-  return {"stretch", "letterbox", "letterbox_centered", "pad"};
+  return {"stretch",           "letterbox",     "letterbox_centered", "pad",
+          "letterbox_rounded", "shortest_edge", "keep_ratio",         "none"};
+}
+Names choices(ResizeFilter /*kind*/) {
+  return {"opencv", "opencv_cubic", "pillow", "pillow_bicubic", "torch", "torch_bicubic"};
 }
 Names choices(HeadType /*kind*/) {
-  return {"yolox",     "nanodet", "fastestdet", "picodet", "rtdetr",        "ultraface", "yunet",
-          "blazeface", "detr",    "mmdet",      "ssd",     "efficient-nms", "detectnet"};
+  return {"yolox",        "nanodet",     "fastestdet", "picodet", "rtdetr",  "ultraface",
+          "yunet",        "blazeface",   "detr",       "mmdet",   "ssd",     "efficient-nms",
+          "detectnet",    "yolov5",      "yolov7-nms", "yolov8",  "yolov10", "ultralytics-rtdetr",
+          "detr-sigmoid", "torchvision", "tensorflow"};
 }
 Names choices(Selection /*kind*/) {
   return {"none", "greedy", "weighted", "dbscan", "hybrid"};
@@ -34,17 +40,25 @@ template <class Spec, class Visit>
 void each_field(Spec& spec, const Visit& visit) {
   visit("input", "channels", spec.input.channels);
   visit("input", "resize", spec.input.resize);
+  visit("input", "filter", spec.input.filter);
   visit("input", "pad", spec.input.pad);
+  visit("input", "pad_with_mean", spec.input.pad_with_mean);
   visit("input", "mean", spec.input.mean);
   visit("input", "std", spec.input.std);
   visit("input", "size", spec.input.size);
   visit("input", "multiple", spec.input.multiple);
+  visit("input", "edges", spec.input.edges);
+  visit("input", "trim", spec.input.trim);
   visit("head", "type", spec.head.type);
   visit("head", "strides", spec.head.strides);
   visit("head", "anchors", spec.head.anchors);
   visit("head", "y_first", spec.head.y_first);
   visit("head", "offset", spec.head.offset);
   visit("head", "scale", spec.head.scale);
+  visit("head", "classes", spec.head.classes);
+  visit("head", "anchor_sizes", spec.head.anchor_sizes);
+  visit("head", "top_k", spec.head.top_k);
+  visit("head", "unpadded", spec.head.unpadded);
   visit("select", "score", spec.select.score);
   visit("select", "class_scores", spec.select.class_scores);
   visit("select", "nms", spec.select.nms);
@@ -151,6 +165,12 @@ void read_section(const Json& object, const std::string& name, RecipeSpec& spec)
   require(object.is_object(), name, "an object", object);
   // A preset's thresholds for each class would hide the one that is given here.
   if (name == "select" && object.contains("score")) spec.select.class_scores.clear();
+  // A preset's way of sizing goes with its kind of resizing.
+  if (name == "input" && object.contains("resize") && object["resize"] != written(spec.input.resize) &&
+      spec.input.resize != Resizing::pad) {
+    spec.input.trim = false;
+    spec.input.multiple = 1;
+  }
   Names known;
   each_field(spec, [&](std::string_view section, const char* key, auto& field) {
     if (section != name) return;
@@ -161,15 +181,21 @@ void read_section(const Json& object, const std::string& name, RecipeSpec& spec)
 }
 
 void read_labels(const Json& labels, RecipeSpec& spec) {
-  spec.label_set = labels.is_string() ? labels.get<std::string>() : "";
   if (labels.is_string()) {
-    spec.labels = parse_labels(built_in(label_sets(), "labels", labels));
+    built_in(label_sets(), "labels", labels);
+    use_label_set(spec, labels.get<std::string>());
   } else {
+    spec.label_set.clear();
     read(labels, "labels", spec.labels);
   }
 }
 
 }  // namespace
+
+void use_label_set(RecipeSpec& spec, const std::string& name) {
+  spec.label_set = name;
+  spec.labels = parse_labels(find_built_in(label_sets(), name).value_or(""));
+}
 
 RecipeSpec read_spec(std::string_view json) {
   const Json root = parse_json(json);

@@ -38,14 +38,6 @@ void put_scores_first(std::vector<NetworkOutput>& pair) {
 
 }  // namespace
 
-std::string preset_for_outputs(std::span<const Shape> outputs) {
-  for (const Shape& first : outputs) {
-    if (std::ranges::any_of(outputs, [&](const Shape& second) { return are_detectnet_maps(first, second); }))
-      return "detectnet";
-  }
-  return std::ranges::any_of(outputs, holds_ssd_rows) ? "ssd" : "";
-}
-
 Candidates ssd_head(NodeWriter& nodes, NetworkOutputs& outputs) {
   const NetworkOutput output = outputs.take("rows of an image, a class, a score and a box (Bx1xNx7)",
                                             [](Output it) { return holds_ssd_rows(it.shape); });

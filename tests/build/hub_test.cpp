@@ -120,6 +120,16 @@ TEST_F(Hub, FetchesExternalWeights) {
   EXPECT_EQ(read_source("hf://owner/name", {}).files.size(), 2);
 }
 
+TEST_F(Hub, FetchesTheFilesThatDescribeAModel) {
+  const std::string config = R"({"model_type": "detr"})";
+  server.serve(files + "onnx/model.onnx", model);
+  server.reply(files + "config.json", "400 Bad Request");
+  EXPECT_FALSE(read_source("hf://owner/name", on("cpu")).contents.notes.contains("config.json"));
+  EXPECT_TRUE(heard("going on without"));
+  server.serve(files + "config.json", config);
+  EXPECT_EQ(read_source("hf://owner/name", on("cpu")).contents.notes.at("config.json"), config);
+}
+
 TEST_F(Hub, SaysWhatIsWrong) {
   EXPECT_ERROR(hash_at("hf://owner/name"), "has no repository owner/name");
   EXPECT_ERROR(hash_at("hf://owner/name/a.onnx"), "has no file a.onnx");

@@ -6,6 +6,7 @@
 #include "boxkiln/image.h"
 #include "cli/program.h"
 #include "formats/npy.h"
+#include "recipe/planted_model.h"
 #include "support/corpus.h"
 #include "support/devices.h"
 
@@ -25,13 +26,38 @@ TEST_F(Usage, HelpAndVersionAreResults) {
   }
 }
 
+TEST_F(Usage, ARecipeIsRecognisedChosenOrEdited) {
+  REQUIRE_DEVICE("cpu");
+  write_image(scratch / "a.png", Image(96, 64));
+  PlantedModel model({1, 3, 64, 96});
+  model.output("o", {1, 300, 6}, {{0, {1, 2, 30, 40, 0.4F, 1}}}).metadata("names", "{0: 'cat', 1: 'dog'}");
+  write("m.onnx", model.bytes());
+  EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.png"}).refused("--recipe yolov10 for"));
+  EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.png", "--recipe", "yolov10"}).printed("dog 0.400"));
+  EXPECT_NE(boxkiln({"build", "m.onnx", "-o", "m.engine"}).err.find("--recipe yolov10 for"),
+            std::string::npos);
+  EXPECT_TRUE(boxkiln({"detect", "m.engine", "a.png", "--recipe", "yolov10"}).printed("dog 0.400"));
+
+  write("m.onnx", model.metadata("end2end", "True").bytes());
+  EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.png", "--score", "0.5"}).printed("0 detections"));
+  EXPECT_TRUE(boxkiln({"bench", "m.onnx", "--image", "a.png", "--runs", "1", "--idle", "0"})
+                  .printed("pixels to boxes"));
+  EXPECT_TRUE(boxkiln({"inspect", "m.onnx", "--save-recipe", "m.onnx"}).refused("will not be overwritten"));
+  EXPECT_TRUE(boxkiln({"inspect", "m.onnx", "--save-recipe", "r.json"}).printed("recipe: yolov10"));
+  Json recipe = Json::parse(read_file(scratch / "r.json"));
+  EXPECT_EQ(recipe, Json::parse(boxkiln({"inspect", "m.onnx", "--json"}).out)["recipe"]);
+  recipe["labels"][1] = "wolf";
+  write("r.json", recipe.dump());
+  EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.png", "--recipe", "r.json"}).printed("wolf 0.400"));
+}
+
 TEST_F(Usage, MistakesEndWithStatus2) {
   write("m.onnx", small_model());
   EXPECT_TRUE(boxkiln({}).refused("give a command"));
   EXPECT_TRUE(boxkiln({"bulid"}).refused("no command 'bulid'"));
   EXPECT_TRUE(boxkiln({"build", "m.onnx"}).refused("--output"));
   EXPECT_TRUE(boxkiln({"detect", "m.onnx"}).refused("SOURCE"));
-  EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.jpg"}).refused("m.onnx: finding boxes takes a recipe"));
+  EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.jpg"}).refused("m.onnx: no recipe fits its outputs"));
   EXPECT_TRUE(boxkiln({"inspect", "m.onnx", "--device", "tpu"}).refused("unknown device 'tpu'"));
   EXPECT_TRUE(boxkiln({"inspect", "m.onnx", "--mean", "1,2"}).refused("--mean"));
   EXPECT_TRUE(boxkiln({"verify", "m.onnx", "--rtol", "-1"}).refused("negative"));

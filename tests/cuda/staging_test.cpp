@@ -4,12 +4,17 @@
 #include <algorithm>
 #include <random>
 
+#include "backend/cuda/plan/planner.h"
+#include "backend/cuda/runtime/compiler.h"
 #include "backend/cuda/runtime/crew.h"
 #include "backend/cuda/runtime/device.h"
 #include "backend/cuda/runtime/shrinker.h"
 #include "backend/memory_store.h"
 #include "backend/modules.h"
 #include "base/convert.h"
+#include "graph/ops/tap_table.h"
+#include "passes/passes.h"
+#include "recipe/feed.h"
 #include "support/devices.h"
 #include "support/sketch.h"
 
@@ -100,6 +105,25 @@ TEST(CudaStaging, ACrewDoesEachTaskOnceForSeveralCallersAndAfterSleeping) {
   call();
 }
 
+TEST(CudaStaging, ATableOfTapsAndAMaskCompile) {
+  const Target target{80, 108, 163 * 1024};
+  Graph graph;
+  std::vector<TensorInfo> inputs;
+  for (const auto& [type, shape] :
+       {TensorType{DataType::float32, {2, 3, 8, 8}}, {DataType::int64, {2, 8, 8}}}) {
+    graph.add_output(to_string(shape), graph.add_input(to_string(shape), type, shape));
+    inputs.push_back({to_string(shape), type, shape, shape, shape});
+  }
+  const RecipeSpec spec{
+      .input = {.resize = Resizing::letterbox, .filter = ResizeFilter::pillow, .pad_with_mean = true},
+      .head = {HeadType::detr}};
+  NetworkFeed(spec, inputs).prepend_preprocessing(graph);
+  graph = optimize(graph, std::array{Shape{2, kFrameFields}});
+  for (const Node& node : graph.nodes) EXPECT_TRUE(supports(graph, node)) << node.label();
+  for (const Step& step : make_plan(graph, target, Precision::fp32).steps)
+    EXPECT_TRUE(compile_kernel(step.kernels[0].source, target).starts_with("\177ELF"));
+}
+
 class CudaPreprocessing : public ::testing::TestWithParam<std::int64_t> {
  protected:
   void SetUp() override {
@@ -111,6 +135,10 @@ class CudaPreprocessing : public ::testing::TestWithParam<std::int64_t> {
     op_.mean = {103.53F, 116.28F, 123.675F};
     op_.scale = {1 / 57.375F, 1 / 57.12F, 1 / 58.395F};
     op_.pad = 114;
+    compile();
+  }
+
+  void compile() {
     testing::Sketch sketch;
     sketch.output(sketch.add(op_, {sketch.input(Tensor(DataType::int64, {GetParam(), kFrameFields}))}));
     MemoryStore store;
@@ -148,6 +176,21 @@ TEST_P(CudaPreprocessing, GivesTheReferenceBitsAsPicturesChange) {
       expect_reference_bits(frame, frame);
       // The frame stays the same and only its pixels change, as with a camera.
       std::ranges::reverse(std::span(reinterpret_cast<std::uint8_t*>(frame.address), picture.bytes));
+      expect_reference_bits(frame, frame);
+    }
+  }
+}
+
+TEST_P(CudaPreprocessing, GivesTheReferenceBitsWithATableOfTaps) {
+  op_.tabulated = op_.pad_with_mean = true;
+  compile();
+  for (const ResizeFilter filter :
+       {ResizeFilter::opencv_cubic, ResizeFilter::pillow, ResizeFilter::torch_bicubic}) {
+    for (const auto& [width, height] : {std::pair{1, 1}, {97, 61}, {1280, 720}, {2, 3000}}) {
+      const Picture picture(width, height, 5);
+      const std::vector<std::int32_t> table = make_tap_table(filter, width, height, 321, 245);
+      Frame frame = picture.placed(321, 245, 5, 2);
+      frame.taps = reinterpret_cast<std::int64_t>(table.data());
       expect_reference_bits(frame, frame);
     }
   }

@@ -124,7 +124,11 @@ TEST_P(CorpusDetections, AreTheExpectedOnes) {
   for (const Model& model : models()) {
     const auto expected = nlohmann::json::parse(read_file(corpus_path("expected/" + model.file + ".json")));
     ASSERT_EQ(expected["images"].size(), 8);
-    Detector detector(engine_for(model), Recipe::load(model.preset));
+    // With no recipe, and under a name that says nothing.
+    const std::string renamed = write("a.onnx", read_file(corpus_path("models/" + model.file + ".onnx")));
+    Detector detector(
+        open_model(renamed, {.precision = GetParam().precision}, {.device = GetParam().device}));
+    EXPECT_EQ(detector.recipe().to_json(), Recipe::load(model.preset).to_json());
     for (const auto& [name, image] : expected["images"].items()) {
       const Detections found = detector.detect(photo(name));
       EXPECT_TRUE(std::ranges::is_sorted(found, std::greater{}, &Detection::score));

@@ -7,6 +7,7 @@
 #include "build/source.h"
 #include "detect/reference.h"
 #include "graph/node_writer.h"
+#include "recipe/planted_model.h"
 #include "support/devices.h"
 #include "support/errors.h"
 #include "support/small_model.h"
@@ -41,14 +42,6 @@ Graph network(const Shape& input, const std::vector<Planted>& outputs, DataType 
 Graph small_yolox(std::int64_t batch = 1, float objectness = 0.5F) {
   return network({batch, 3, 32, 64},
                  {{"out", {batch, 42, 8}, 39, {0.5F, 0, 0, std::log(0.5F), objectness, 0, 0.25F, 1}}});
-}
-
-void expect_one(const std::vector<Detection>& found, const std::string& label, float score, const Box& box) {
-  ASSERT_EQ(found.size(), 1);
-  EXPECT_EQ(found[0].label, label);
-  EXPECT_NEAR(found[0].score, score, 1e-3);
-  EXPECT_GT(intersection_over_union(found[0].box, box), 0.999)
-      << found[0].box.x1 << " " << found[0].box.y1 << " " << found[0].box.x2 << " " << found[0].box.y2;
 }
 
 class DetectorOn : public EngineFixture, public ::testing::WithParamInterface<std::string> {
@@ -131,7 +124,6 @@ TEST_P(DetectorOn, FeedsTheInputsOwnType) {
 
 TEST_P(DetectorOn, SaysWhyARecipeDoesNotFit) {
   const Recipe yolox = Recipe::load("yolox");
-  EXPECT_ERROR(Detector(engine_of(small_yolox())), "stores no recipe");
   EXPECT_ERROR(detect(network({1, 1, 32, 64}, {{"out", {1, 42, 8}}}), yolox, 8, 8), "Nx3xHxW");
   EXPECT_ERROR(detect(network({1, 3, 32, 64}, {{"out", {1, 126, 8}}}), yolox, 8, 8), "126 candidates");
   EXPECT_ERROR(detect(network({2, 3, 32, 64}, {{"out", {1, 42, 8}}}), yolox, 8, 8), "2 pictures go in");

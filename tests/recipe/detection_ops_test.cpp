@@ -4,7 +4,7 @@
 
 #include "base/convert.h"
 #include "graph/ops/detection.h"
-#include "recipe/inputs.h"
+#include "recipe/placement.h"
 
 namespace boxkiln::testing {
 namespace {
@@ -12,34 +12,54 @@ namespace {
 using Floats = std::vector<float>;
 using Suppression = SelectBoxes::Suppression;
 
-Floats preprocess(Preprocess op, const ImageView& image, Canvas canvas, Resizing resize) {
+Floats preprocess(Preprocess op, const ImageView& image, Canvas canvas, Resizing resize,
+                  ResizeFilter filter = ResizeFilter::opencv) {
   op.width = canvas.width;
   op.height = canvas.height;
-  const Frame frame = place(image, canvas, resize).frame;
+  op.tabulated = filter != ResizeFilter::opencv;
+  const Placement placement = place(image, canvas, {.resize = resize, .filter = filter});
   Tensor frames(DataType::int64, {1, kFrameFields});
-  std::memcpy(frames.bytes().data(), &frame, sizeof frame);
+  std::memcpy(frames.bytes().data(), &placement.frame, sizeof(Frame));
   return to_floats(op.evaluate({&frames, 1})[0]);
 }
 
-TEST(Preprocess, ResizesExactlyAsOpenCv) {
-  // Each sum weighs the bytes of cv2.resize's result by their positions, counted from 1.
-  const std::vector<std::tuple<int, int, Canvas, std::int64_t>> cases{{64, 48, {32, 24}, 314138935},
-                                                                      {64, 48, {23, 31}, 270810596},
-                                                                      {17, 9, {40, 33}, 933886858},
-                                                                      {30, 20, {30, 20}, 190052859},
-                                                                      {96, 60, {32, 20}, 211030520}};
+TEST(Preprocess, ResizesExactlyAsOpenCvAndPillow) {
+  // Each sum weighs the bytes of that library's result by their positions, counted from 1.
+  const std::vector<std::tuple<ResizeFilter, int, int, Canvas, std::int64_t>> cases{
+      {ResizeFilter::opencv, 64, 48, {32, 24}, 314138935},
+      {ResizeFilter::opencv, 64, 48, {23, 31}, 270810596},
+      {ResizeFilter::opencv, 17, 9, {40, 33}, 933886858},
+      {ResizeFilter::opencv, 30, 20, {30, 20}, 190052859},
+      {ResizeFilter::opencv, 96, 60, {32, 20}, 211030520},
+      {ResizeFilter::pillow, 64, 48, {23, 31}, 270209942},
+      {ResizeFilter::pillow, 17, 9, {40, 33}, 934836894},
+      {ResizeFilter::pillow_bicubic, 64, 48, {23, 31}, 270210873},
+      {ResizeFilter::pillow_bicubic, 17, 9, {40, 33}, 935838466}};
   Preprocess op;
   op.channels_last = true;
-  for (const auto& [width, height, canvas, expected] : cases) {
+  for (const auto& [filter, width, height, canvas, expected] : cases) {
     std::vector<std::uint8_t> pixels(3 * width * height);
     for (std::size_t at = 0; at < pixels.size(); ++at) pixels[at] = at * at / 7 % 256;
     std::int64_t sum = 0;
     std::int64_t position = 0;
-    for (const float byte : preprocess(op, {pixels.data(), width, height}, canvas, Resizing::stretch)) {
+    for (const float byte :
+         preprocess(op, {pixels.data(), width, height}, canvas, Resizing::stretch, filter)) {
       sum += ++position * static_cast<int>(byte);
     }
     EXPECT_EQ(sum, expected) << width << "x" << height;
   }
+}
+
+TEST(Placing, RoundsAsUltralyticsDoes) {
+  const auto content = [](int width, int height) {
+    const Frame frame =
+        place({nullptr, width, height}, {64, 64}, {.resize = Resizing::letterbox_rounded}).frame;
+    return Shape{frame.content_width, frame.content_height, frame.left, frame.top};
+  };
+  // Halves go to the even number, and an odd pixel of padding to the far side.
+  EXPECT_EQ(content(128, 41), (Shape{64, 20, 0, 22}));
+  EXPECT_EQ(content(43, 128), (Shape{22, 64, 21, 0}));
+  EXPECT_EQ(content(100, 33), (Shape{64, 21, 0, 21}));
 }
 
 TEST(Preprocess, PadsSwapsAndNormalises) {

@@ -1,11 +1,11 @@
 #include "boxkiln/recipe.h"
 
 #include <cmath>
+#include <map>
 
 #include "base/files.h"
 #include "recipe/labels.h"
 #include "recipe/spec.h"
-#include "recipe/tensorrt_heads.h"
 #include "support/errors.h"
 #include "support/scratch.h"
 
@@ -14,12 +14,21 @@ namespace {
 
 using Labels = std::vector<std::string>;
 
+/// The presets whose heads have another name.
+const std::map<std::string, std::string> kBases{{"peoplenet", "detectnet"},
+                                                {"yolos", "detr"},
+                                                {"yolov7", "yolov5"},
+                                                {"hf-rtdetr", "detr-sigmoid"},
+                                                {"deformable-detr", "detr-sigmoid"},
+                                                {"rf-detr", "detr-sigmoid"}};
+
 TEST(Recipe, PresetsSurviveBeingWrittenAndRead) {
-  ASSERT_EQ(Recipe::preset_names().size(), 14);
+  ASSERT_EQ(Recipe::preset_names().size(), 26);
   for (const std::string& name : Recipe::preset_names()) {
     const Recipe recipe = Recipe::load(name);
     EXPECT_EQ(recipe.name(), name);
-    EXPECT_NE(recipe.to_json().find(R"("type":")" + (name == "peoplenet" ? "detectnet" : name)),
+    const auto base = kBases.find(name);
+    EXPECT_NE(recipe.to_json().find(R"("type":")" + (base != kBases.end() ? base->second : name)),
               std::string::npos);
     EXPECT_EQ(Recipe::parse(recipe.to_json()).to_json(), recipe.to_json());
   }
@@ -51,6 +60,9 @@ TEST(Recipe, NamesTheKeyThatIsWrong) {
       {R"("input": {"size": [640]})", "'input.size'"},
       {R"("input": {"size": [640.5, 640]})", "'input.size' must be a whole number"},
       {R"("input": {"multiple": 32})", "'input.multiple' goes with"},
+      {R"("input": {"resize": "shortest_edge"})", "'input.edges' must be"},
+      {R"("input": {"resize": "stretch", "trim": true})", "'input.trim' goes with"},
+      {R"("head": {"top_k": 9})", "'head.top_k' means nothing"},
       {R"("head": {"strides": [0]})", "'head.strides'"},
       {R"("head": {"strides": [16, 8]})", "'head.strides' must rise"},
       {R"("head": {"anchors": [3]})", "'head.anchors'"},
@@ -82,14 +94,6 @@ TEST(Recipe, OneScoreReplacesAPresetsScoresForEachClass) {
   EXPECT_EQ(spec_of(Recipe::parse(preset.to_json())).select.thresholds(), (PerClass{0.4F, 0.2F, 0.2F}));
   EXPECT_EQ(spec_of(preset.with({.score = 0.5F})).select.thresholds(), PerClass{0.5F});
   EXPECT_EQ(spec_of(file).select.thresholds(), PerClass{0.5F});
-}
-
-TEST(Recipe, IsKnownByTheOutputsOfSsdAndDetectNet) {
-  using Shapes = std::vector<Shape>;
-  EXPECT_EQ(preset_for_outputs(Shapes{{4, 1, 100, 7}, {4, 1, 1, 1}}), "ssd");
-  EXPECT_EQ(preset_for_outputs(Shapes{{-1, 12, 34, 60}, {-1, 3, 34, 60}}), "detectnet");
-  EXPECT_EQ(preset_for_outputs(Shapes{{1, 1, 7, 7}, {1, 4, 7, 7}}), "detectnet");
-  EXPECT_EQ(preset_for_outputs(Shapes{{1, 8400, 85}, {}}), "");
 }
 
 TEST(Recipe, RefusesWhatIsNoRecipe) {

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "boxkiln/detection.h"
 #include "graph/ops/linear_resize.h"
+#include "graph/ops/tap_table.h"
 
 namespace boxkiln {
 namespace {
@@ -28,14 +29,32 @@ int resized_byte(const Frame& frame, int x, int y, int channel) {
   return blend_rows(along(row.first), along(row.second), row);
 }
 
+int tabulated_byte(const Frame& frame, int x, int y, int channel) {
+  const TapTable table(frame.taps);
+  const Taps columns = table.column(x);
+  const Taps rows = table.row(y);
+  int sum = 0;
+  for (std::int64_t row = 0; row < std::ssize(rows.weights); ++row) {
+    const auto* bytes =
+        reinterpret_cast<const std::uint8_t*>(frame.address) + (rows.first + row) * frame.stride + channel;
+    int along = 0;
+    for (std::int64_t column = 0; column < std::ssize(columns.weights); ++column)
+      along += columns.weights[column] * bytes[3 * (columns.first + column)];
+    sum += rows.weights[row] * table.after_columns(along);
+  }
+  return table.after_rows(sum);
+}
+
 void preprocess_frame(const Preprocess& op, const Frame& frame, float* output) {
+  const auto byte_at = op.tabulated ? tabulated_byte : resized_byte;
   const bool swap_channels = op.bgr != (frame.is_bgr != 0);
   for (std::int64_t at = 0; at < op.height * op.width; ++at) {
     const std::int64_t x = at % op.width - frame.left;
     const std::int64_t y = at / op.width - frame.top;
     const bool inside = x >= 0 && x < frame.content_width && y >= 0 && y < frame.content_height;
     for (int channel = 0; channel < 3; ++channel) {
-      const float pixel = inside ? resized_byte(frame, x, y, swap_channels ? 2 - channel : channel) : op.pad;
+      const float pixel =
+          inside ? byte_at(frame, x, y, swap_channels ? 2 - channel : channel) : op.padding(channel);
       output[op.channels_last ? 3 * at + channel : channel * op.height * op.width + at] =
           (pixel - op.mean[channel]) * op.scale[channel];
     }

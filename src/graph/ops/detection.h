@@ -18,11 +18,12 @@ struct Frame {
   std::int64_t content_height;
   std::int64_t left;
   std::int64_t top;
+  std::int64_t taps;  ///< The address of its TapTable, in the same memory, if Preprocess is `tabulated`.
 };
 inline constexpr std::int64_t kFrameFields = sizeof(Frame) / sizeof(std::int64_t);
 
 /// Input: int64 [B, kFrameFields]. Output: float32 [B, 3, H, W] or [B, H, W, 3] of (pixel - mean) * scale.
-/// It resizes as OpenCV's 8-bit INTER_LINEAR does, bit for bit.
+/// Unless it is `tabulated`, it resizes as OpenCV's 8-bit INTER_LINEAR does, bit for bit.
 struct Preprocess final : Op {
   BOXKILN_OP(Preprocess);
 
@@ -33,6 +34,10 @@ struct Preprocess final : Op {
   std::array<float, 3> mean{0, 0, 0};
   std::array<float, 3> scale{1, 1, 1};
   float pad = 0;  ///< The pixel value around the content; it is normalised too.
+  bool pad_with_mean = false;
+  bool tabulated = false;
+
+  float padding(int channel) const { return pad_with_mean ? mean[channel] : pad; }
 };
 
 /// Thresholds and suppresses candidates, best first; the lower index wins a tie.

@@ -2,20 +2,26 @@
 
 #include "backend/cpu/steps/steps.h"
 #include "graph/ops/detection.h"
+#include "graph/ops/tap_table.h"
 
 namespace boxkiln::cpu {
 namespace {
 
-/// Writes rows of one picture's three planes.
-class FrameWriter {
+/// The columns of the network's picture that a frame's content covers.
+struct Content {
+  Content(const Preprocess& op, const Frame& frame)
+      : first(std::clamp<Index>(frame.left, 0, op.width)),
+        count(std::clamp<Index>(frame.left + frame.content_width, first, op.width) - first) {}
+
+  Index first;
+  Index count;
+};
+
+/// Resizes as OpenCV's linear filter does.
+class LinearRows {
  public:
-  FrameWriter(const Preprocess& op, const Frame& frame, float* planes)
-      : op_(op),
-        frame_(frame),
-        planes_(planes),
-        first_(std::clamp<Index>(frame.left, 0, op.width)),
-        count_(std::clamp<Index>(frame.left + frame.content_width, first_, op.width) - first_) {
-    for (Index column = first_; column < first_ + count_; ++column) {
+  LinearRows(const Frame& frame, Content content) : frame_(frame), count_(content.count) {
+    for (Index column = content.first; column < content.first + count_; ++column) {
       const LinearTap tap =
           linear_tap(column - frame.left, frame.width, frame.content_width, ResizeAxis::columns);
       positions_[0].push_back(3 * tap.first);
@@ -27,25 +33,18 @@ class FrameWriter {
     if (count_ > 0) line_.resize(3 * frame.width + 1);
   }
 
-  void write_row(Index row) {
-    const Index y = row - frame_.top;
-    const Index count = y >= 0 && y < frame_.content_height ? count_ : 0;
-    const LinearTap tap = count > 0 ? read_rows(y) : LinearTap{};
-    const bool swaps = op_.bgr != (frame_.is_bgr != 0);
-    for (int channel = 0; channel < 3; ++channel) {
-      float* output = planes_ + (channel * op_.height + row) * op_.width;
-      const float padding = (op_.pad - op_.mean[channel]) * op_.scale[channel];
-      std::fill(output, output + first_, padding);
-      std::fill(output + first_ + count, output + op_.width, padding);
-      execute(BlendPixelsJob{{corners_[0].data(), corners_[1].data(), corners_[2].data(), corners_[3].data()},
-                             {weights_[0].data(), weights_[1].data()},
-                             tap,
-                             swaps ? 2 - channel : channel,
-                             op_.mean[channel],
-                             op_.scale[channel],
-                             output + first_,
-                             count});
-    }
+  void move_to(Index y) { row_ = read_rows(y); }
+
+  /// One byte of each of the row's pixels, normalised.
+  void write(int byte, float mean, float scale, float* output) const {
+    execute(BlendPixelsJob{{corners_[0].data(), corners_[1].data(), corners_[2].data(), corners_[3].data()},
+                           {weights_[0].data(), weights_[1].data()},
+                           row_,
+                           byte,
+                           mean,
+                           scale,
+                           output,
+                           count_});
   }
 
  private:
@@ -72,17 +71,95 @@ class FrameWriter {
     }
   }
 
-  const Preprocess& op_;
   Frame frame_;
-  float* planes_;
-  Index first_;  ///< The first column with content, and how many have it.
   Index count_;
+  LinearTap row_{};
   std::array<std::vector<int>, 2> positions_;
   std::array<std::vector<int>, 2> weights_;
   std::array<std::vector<std::uint32_t>, 4> corners_;
   std::array<int, 2> held_{-1, -1};  ///< The source rows that the upper and lower corners are from.
   std::vector<std::uint8_t> line_;
 };
+
+/// Resizes by the frame's table. A source row goes through the first pass once, and then waits in a ring.
+class TabulatedRows {
+ public:
+  TabulatedRows(const Frame& frame, Content content) : frame_(frame), content_(content), table_(frame.taps) {
+    if (content.count == 0) return;
+    held_.resize(table_.most_rows(), -1);
+    sums_.resize(3 * content.count);
+    ring_.resize(held_.size() * sums_.size());
+  }
+
+  void move_to(Index y) {
+    std::ranges::fill(sums_, 0);
+    auto [source_row, weights] = table_.row(y);
+    int* sums = sums_.data();
+    const Index length = std::ssize(sums_);
+    for (const int weight : weights) {
+      const int* line = after_first_pass(source_row++);
+#pragma omp simd
+      for (Index at = 0; at < length; ++at) sums[at] += weight * line[at];
+    }
+  }
+
+  void write(int byte, float mean, float scale, float* output) const {
+    const int* sums = &sums_[byte * content_.count];
+#pragma omp simd
+    for (Index at = 0; at < content_.count; ++at)
+      output[at] = (static_cast<float>(table_.after_rows(sums[at])) - mean) * scale;
+  }
+
+ private:
+  /// One plane for each byte of a pixel.
+  const int* after_first_pass(int source_row) {
+    const std::size_t slot = source_row % held_.size();
+    int* line = &ring_[slot * sums_.size()];
+    if (std::exchange(held_[slot], source_row) == source_row) return line;
+    const auto* source = reinterpret_cast<const std::uint8_t*>(frame_.address) + source_row * frame_.stride;
+    for (Index at = 0; at < content_.count; ++at) {
+      const Taps taps = table_.column(content_.first + at - frame_.left);
+      const std::uint8_t* pixel = source + 3 * Index{taps.first};
+      std::array<int, 3> sums{};
+      for (const int weight : taps.weights) {
+        sums = {sums[0] + weight * pixel[0], sums[1] + weight * pixel[1], sums[2] + weight * pixel[2]};
+        pixel += 3;
+      }
+      for (int byte = 0; byte < 3; ++byte)
+        line[byte * content_.count + at] = table_.after_columns(sums[byte]);
+    }
+    return line;
+  }
+
+  Frame frame_;
+  Content content_;
+  TapTable table_;
+  std::vector<int> held_;  ///< The source row in each slot of the ring.
+  std::vector<int> ring_;
+  std::vector<int> sums_;
+};
+
+/// Writes these rows of one picture's three planes.
+template <class Rows>
+void write_rows(const Preprocess& op, const Frame& frame, Interval rows, float* planes) {
+  const Content content(op, frame);
+  Rows resized(frame, content);
+  const bool swaps = op.bgr != (frame.is_bgr != 0);
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const Index y = row - frame.top;
+    const Index count = y >= 0 && y < frame.content_height ? content.count : 0;
+    if (count > 0) resized.move_to(y);
+    for (int channel = 0; channel < 3; ++channel) {
+      float* output = planes + (channel * op.height + row) * op.width;
+      const float padding = (op.padding(channel) - op.mean[channel]) * op.scale[channel];
+      std::fill(output, output + content.first, padding);
+      std::fill(output + content.first + count, output + op.width, padding);
+      if (count > 0)
+        resized.write(swaps ? 2 - channel : channel, op.mean[channel], op.scale[channel],
+                      output + content.first);
+    }
+  }
+}
 
 }  // namespace
 
@@ -99,9 +176,12 @@ bool lower_preprocess(Builder& builder, const Node& node) {
       const Index image = row / settings.height;
       Frame frame{};
       std::memcpy(&frame, task.data<std::int64_t>(frames) + image * kFrameFields, sizeof frame);
-      FrameWriter writer(settings, frame, task.data(output) + image * 3 * settings.height * settings.width);
-      for (; row < std::min(share.end, (image + 1) * settings.height); ++row)
-        writer.write_row(row % settings.height);
+      const Index top = image * settings.height;
+      const Index end = std::min(share.end, top + settings.height);
+      (settings.tabulated ? write_rows<TabulatedRows>
+                          : write_rows<LinearRows>)(settings, frame, {row - top, end - top},
+                                                    task.data(output) + 3 * top * settings.width);
+      row = end;
     }
   };
   constexpr Index kRowsInTask = 64;  // Each task works out the columns' taps again.

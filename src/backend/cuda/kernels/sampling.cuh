@@ -100,3 +100,32 @@ DEVICE float placed_pixel(Field field, int channel, int y, int x, bool wants_bgr
   const int byte = ((above * row.first_weight >> 16) + (below * row.second_weight >> 16) + 2) >> 2;
   return within ? byte : pad;
 }
+
+DEVICE int sum_to_byte(int sum, int bits) {
+  return min(max((sum + (1 << (bits - 1))) >> bits, 0), 255);
+}
+
+// The same for a frame with a table of taps, whose layout graph/ops/tap_table.h describes.
+template <class Field>
+DEVICE float tabulated_pixel(Field field, int channel, int y, int x, bool wants_bgr, float pad) {
+  enum Header { kLength, kColumnBits, kRowBits, kColumnPitch, kRowPitch, kRowsStart, kHeaderSize };
+  x -= field(7);
+  y -= field(8);
+  if (!inside(x, field(5)) || !inside(y, field(6))) return pad;
+  const int* table = reinterpret_cast<const int*>(field(9));
+  const int* columns = table + kHeaderSize + x * table[kColumnPitch];
+  const int* rows = table + table[kRowsStart] + y * table[kRowPitch];
+  const int column_bits = table[kColumnBits];
+  const int64 stride = field(1);
+  const bool swaps = (field(4) != 0) != wants_bgr;
+  const uint8* line = reinterpret_cast<const uint8*>(field(0)) + rows[0] * stride + 3 * columns[0] +
+                      (swaps ? 2 - channel : channel);
+  int sum = 0;
+  NO_UNROLL for (int row = 0; row < rows[1]; ++row, line += stride) {
+    int along = 0;
+    NO_UNROLL for (int column = 0; column < columns[1]; ++column) along +=
+        columns[2 + column] * line[3 * column];
+    sum += rows[2 + row] * (column_bits == 0 ? along : sum_to_byte(along, column_bits));
+  }
+  return sum_to_byte(sum, table[kRowBits]);
+}

@@ -98,8 +98,9 @@ Body preprocess_expression(Site& site) {
   };
   return text(
       "const auto field = [&](int at) {{ return {}[0]; }};\n"
-      "return splat<1>(__fmul_rn(placed_pixel(field, {}, {}, {}, {}) - {}, {}));",
-      site.read_input({"i0", "at"}), channel, op.channels_last ? "i1, i2" : "i2, i3", op.bgr, literal(op.pad),
+      "return splat<1>(__fmul_rn({}(field, {}, {}, {}, {}) - {}, {}));",
+      site.read_input({"i0", "at"}), op.tabulated ? "tabulated_pixel" : "placed_pixel", channel,
+      op.channels_last ? "i1, i2" : "i2, i3", op.bgr, op.pad_with_mean ? pick(op.mean) : literal(op.pad),
       pick(op.mean), pick(op.scale));
 }
 

@@ -89,7 +89,7 @@ void write_groups(RowPair, std::span<const std::int32_t>, const std::int32_t*, s
 }  // namespace
 
 bool Shrinker::pays_for(const Frame& frame) {
-  return has_vectors() &&
+  return has_vectors() && frame.taps == 0 &&
          frame.width * frame.height >= kLeastShrinking * frame.content_width * frame.content_height;
 }
 

@@ -8,7 +8,8 @@
 namespace boxkiln::cuda {
 
 /// Resizes frames of one size on the host, to the same bytes as Preprocess. For a large picture that is
-/// quicker than even copying it to pinned memory, and leaves far less to send.
+/// quicker than even copying it to pinned memory, and leaves far less to send. It knows only
+/// OpenCV's linear filter: the others read every pixel, which the GPU does sooner.
 class Shrinker {
  public:
   static bool pays_for(const Frame& frame);

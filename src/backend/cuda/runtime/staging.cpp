@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "graph/ops/tap_table.h"
 
 namespace boxkiln::cuda {
 namespace {
@@ -19,8 +20,25 @@ void Staging::stage(std::span<Frame> frames) {
   if (!crew_) crew_ = Crew::shared(threads_);
   slots_.resize(std::max(slots_.size(), frames.size()));
   for (std::size_t index = 0; index < frames.size(); ++index) {
-    if (!is_on_device(frames[index])) frames[index] = send(frames[index], slots_[index]);
+    Frame& frame = frames[index];
+    if (!is_on_device(frame)) frame = send(frame, slots_[index]);
+    if (frame.taps != 0) frame.taps = send_taps(frame, slots_[index].taps);
   }
+}
+
+void Staging::Passage::reserve(const Device& device, std::size_t wanted) {
+  if (wanted <= bytes) return;
+  pinned = allocate_pinned(device, wanted);
+  on_device = allocate_on_device(device, wanted);
+  bytes = wanted;
+}
+
+std::int64_t Staging::send_taps(const Frame& frame, Passage& passage) {
+  const std::span<const std::byte> table = std::as_bytes(TapTable(frame.taps).numbers());
+  passage.reserve(device_, table.size());
+  std::memcpy(passage.pinned.get(), table.data(), table.size());
+  stream_.upload(address_of(passage.on_device), std::span(passage.pinned.get(), table.size()));
+  return static_cast<std::int64_t>(address_of(passage.on_device));
 }
 
 bool Staging::is_on_device(const Frame& frame) const {
@@ -45,16 +63,11 @@ Frame Staging::send(const Frame& frame, Slot& slot) {
     sent.height = frame.content_height;
   }
   sent.stride = 3 * sent.width;
-  const std::size_t bytes = sent.stride * sent.height;
-  if (bytes > slot.bytes) {
-    slot.pinned = allocate_pinned(device_, bytes);
-    slot.on_device = allocate_on_device(device_, bytes);
-    slot.bytes = bytes;
-  }
-  sent.address = static_cast<std::int64_t>(address_of(slot.on_device));
+  slot.pixels.reserve(device_, sent.stride * sent.height);
+  sent.address = static_cast<std::int64_t>(address_of(slot.pixels.on_device));
 
   const auto write_row = [&](std::int64_t y) {
-    auto* to = reinterpret_cast<std::uint8_t*>(slot.pinned.get()) + y * sent.stride;
+    auto* to = reinterpret_cast<std::uint8_t*>(slot.pixels.pinned.get()) + y * sent.stride;
     if (shrinks) return slot.shrinker->write_row(frame, static_cast<int>(y), to);
     std::memcpy(to, reinterpret_cast<const std::uint8_t*>(frame.address) + y * frame.stride, sent.stride);
   };
@@ -67,7 +80,7 @@ Frame Staging::send(const Frame& frame, Slot& slot) {
     });
     const std::int64_t offset = top * sent.stride;
 
-    stream_.upload(sent.address + offset, std::span(slot.pinned.get() + offset, rows * sent.stride));
+    stream_.upload(sent.address + offset, std::span(slot.pixels.pinned.get() + offset, rows * sent.stride));
   }
   return sent;
 }

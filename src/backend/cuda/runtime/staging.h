@@ -19,15 +19,24 @@ class Staging {
   void stage(std::span<Frame> frames);
 
  private:
-  struct Slot {
+  /// Pinned memory and its twin on the device.
+  struct Passage {
+    void reserve(const Device& device, std::size_t wanted);
+
     Memory pinned;
     Memory on_device;
     std::size_t bytes = 0;
+  };
+  struct Slot {
+    Passage pixels;
+    Passage taps;
     std::optional<Shrinker> shrinker;
   };
 
   bool is_on_device(const Frame& frame) const;
   Frame send(const Frame& frame, Slot& slot);
+  /// Returns the address of the copy.
+  std::int64_t send_taps(const Frame& frame, Passage& passage);
 
   const Device& device_;
   const Stream& stream_;
