@@ -125,7 +125,10 @@ bool suits_half(float magnitude) {
 }
 
 Fp16Safety::Fp16Safety(const Graph& graph, const KeptTensors& kept)
-    : graph_(graph), stored_(graph.values.size()), computed_(graph.values.size()) {
+    : graph_(graph),
+      producers_(Uses(graph).producer),
+      stored_(graph.values.size()),
+      computed_(graph.values.size()) {
   for (std::size_t value = 0; value < graph.values.size(); ++value) {
     const std::string& name = graph.values[value].name;
     if (kept.measured.contains(name)) stored_[value] = Hazard::measured;
@@ -155,13 +158,19 @@ void Fp16Safety::spread_back(const Node& node) {
   }
 }
 
+/// A sum that is weighted by a softmax is no larger than its terms.
+bool Fp16Safety::holds_shares(ValueId value) const {
+  return producers_[value] >= 0 && graph_.nodes[producers_[value]].as<Softmax>() != nullptr;
+}
+
 Hazard Fp16Safety::result_of(const Node& node) const {
   // Trained weights bring a layer's data back into range.
   if (is_layer(node))
     return node.input(kLayerResidual) == kNoValue ? Hazard::none
                                                   : inherited(stored_[node.inputs[kLayerResidual]]);
   if (node.as<Softmax>() != nullptr || node.as<LayerNorm>() != nullptr) return Hazard::none;
-  if (node.as<MatMul>() != nullptr || (node.as<Reduce>() != nullptr && sums_many(graph_, node)))
+  if ((node.as<MatMul>() != nullptr && !holds_shares(node.inputs[0])) ||
+      (node.as<Reduce>() != nullptr && sums_many(graph_, node)))
     return Hazard::sums;
   const auto* chain = node.as<Elementwise>();
   if (chain == nullptr && !only_moves(node))

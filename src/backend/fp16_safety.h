@@ -27,11 +27,13 @@ class Fp16Safety {
   Hazard hazard_of(const Node& node) const;
 
  private:
+  bool holds_shares(ValueId value) const;
   Hazard result_of(const Node& node) const;
   void spread_back(const Node& node);
   void find_coordinates();
 
   const Graph& graph_;
+  std::vector<int> producers_;
   std::vector<Hazard> stored_;
   /// Of the node that makes each value.
   std::vector<Hazard> computed_;

@@ -124,8 +124,7 @@ const std::vector<TransformerCase>& cases() {
          s.output(shares);
          return matmul(s, shares, s.input({40, 8}));
        }},
-      {"encoder_layer", "Dense Dense Dense Attention residual LayerNorm gelu residual LayerNorm",
-       encoder_layer},
+      {"encoder_layer", "Dense Attention residual LayerNorm gelu residual LayerNorm", encoder_layer},
       {"channels_first", "Copy Conv Attention Reshape", channels_first},
       {"deformable", "Dense Reduce Dense", deformable},
       {"narrow_layer_norm", "LayerNorm",
@@ -162,7 +161,8 @@ TEST_P(Transformers, Compile) {
   for (const auto& [target, precision] :
        {std::pair{Target(), Precision::fp16}, {Target{80, 108, 163 * 1024}, Precision::fp32}}) {
     for (const Step& step : make_plan(sketch.optimized(), target, precision).steps) {
-      if (!step.layer) EXPECT_TRUE(compile_kernel(step.kernels[0].source, target).starts_with("\177ELF"));
+      if (step.layer) continue;
+      EXPECT_TRUE(compile_kernel(step.kernels[0].source, target).starts_with("\177ELF"));
     }
   }
 }

@@ -19,7 +19,8 @@ struct Fate {
   bool convolved = false;        ///< Some path leads to a convolution, with no matrix product between.
   bool channels_last = false;    ///< The same, with its axes unchanged.
   bool convolved_as_is = false;  ///< The same, with no arithmetic between.
-  bool only_dense = true;        ///< Nothing but the data of Dense layers and attention is made of it.
+  bool only_dense =
+      true;  ///< Nothing but the data of Dense layers, attention and grid sampling is made of it.
 };
 
 bool calculates(const Node& node) {
@@ -45,8 +46,11 @@ void follow(const Graph& graph, const Node& node, std::size_t index, const Fate&
     fate.channels_last |= result.channels_last && same_rank && !rearranges;
     fate.convolved_as_is |= result.convolved_as_is && !calculates(node);
   }
+  const bool samples = node.as<GridSample>() != nullptr && index == 0;
+  fate.channels_last |= samples;
   fate.only_dense &= (dense && index == kLayerData && !decodes(graph, node)) ||
-                     (attends && index < Attention::kOperands) || (rearranges && result.only_dense);
+                     (attends && index < Attention::kOperands) || samples ||
+                     ((rearranges || node.as<Slice>() != nullptr) && result.only_dense);
 }
 
 }  // namespace

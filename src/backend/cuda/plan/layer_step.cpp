@@ -15,6 +15,7 @@ namespace {
 constexpr std::int64_t kMostDepthwiseTaps = 81;
 /// On smaller layers the libraries are not worth timing against the pipelined kernels.
 constexpr std::int64_t kLeastWorkAgainstPipelined = 1'500'000'000;
+constexpr std::int64_t kLeastWorkToConvert = 500'000'000;
 
 Channels describe(const Graph& graph, const Node& node, int axis, Layer& layer) {
   const Shape& data = graph.shape(node.inputs[kLayerData]);
@@ -117,13 +118,16 @@ Step layer_step(Planner& planner, const Node& node) {
   const Channels channels = describe(graph, node, axis, layer);
   arrange_groups(channels, layer);
 
-  // A Dense whose data is kept in FP32 for other readers multiplies it as TF32, which needs no copy.
   const Precision precision = decodes(graph, node) ? Precision::fp32 : placement.math_of(node);
   const bool half = precision == Precision::fp16;
   std::vector<DataType> any_float{DataType::float32};
   if (half) any_float.insert(any_float.begin(), DataType::float16);
-  const Place data = planner.as_rows(node.inputs[kLayerData], axis,
-                                     dense || layer.depthwise ? any_float : std::vector{any_float[0]});
+  // A small Dense whose data is stored in FP32 for other readers multiplies it as TF32, which needs no copy.
+  const bool takes_either =
+      layer.depthwise || (dense && placement.view(node.inputs[kLayerData]) &&
+                          layer.pixels() * layer.inputs * layer.outputs < kLeastWorkToConvert);
+  const Place data =
+      planner.as_rows(node.inputs[kLayerData], axis, takes_either ? any_float : std::vector{any_float[0]});
   const ValueId added = node.input(kLayerResidual);
   const Place residual = added == kNoValue ? data : planner.as_rows(added, axis, any_float);
   const Place output = placement.make_row_home(node.outputs[0], axis);

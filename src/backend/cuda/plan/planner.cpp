@@ -16,6 +16,7 @@
 #include "graph/ops/detection.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/pool.h"
+#include "graph/ops/reduce.h"
 #include "graph/ops/roi_align.h"
 #include "graph/ops/sampling.h"
 
@@ -25,6 +26,7 @@ namespace {
 constexpr int kMostCostToReread = 5;
 constexpr int kMostCostToShare = 12;
 constexpr int kMostCost = 64;
+constexpr int kMostCostToSum = 512;
 /// A kernel's parameters hold about 500 pointers.
 constexpr std::size_t kMostInputs = 256;
 
@@ -144,8 +146,22 @@ void Planner::plan_expression(const Node& node) {
     return graph().nodes[reader].as<Slice>() == nullptr;
   });
   if (node.as<Pool>() != nullptr || node.as<Expectation>() != nullptr ||
-      cost(value) > (readers > 1 ? kMostCostToShare : kMostCost))
+      cost(value) > (readers > 1             ? kMostCostToShare
+                     : is_only_summed(value) ? kMostCostToSum
+                                             : kMostCost))
     write_out(value);
+}
+
+bool Planner::is_only_summed(ValueId value) const {
+  const std::vector<int>& readers = placement_.uses().consumers[value];
+  if (readers.size() != 1 || graph().is_output(value)) return false;
+  const Node& reader = graph().nodes[readers[0]];
+  if (reader.as<Reduce>() != nullptr) return true;
+  const ValueId next = reader.outputs[0];
+  const bool reads_each_once =
+      reader.as<Concat>() != nullptr ||
+      (is_expression(reader) && !blends(reader) && graph().type(next).size() == graph().type(value).size());
+  return reads_each_once && is_only_summed(next);
 }
 
 void Planner::join_in_place(const Node& node) {

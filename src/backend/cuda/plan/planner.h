@@ -25,6 +25,8 @@ class Planner {
  private:
   void plan_node(const Node& node);
   void plan_expression(const Node& node);
+  /// Whether each element is read once, on its way into a Reduce, as the samples of deformable attention are.
+  bool is_only_summed(ValueId value) const;
   void join_in_place(const Node& node);
   void copy(ValueId value, const Place& to);
   void write_out(ValueId value);

@@ -7,6 +7,7 @@
 #include "backend/cuda/plan/place.h"
 #include "base/convert.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
 
 namespace boxkiln::cuda {
@@ -37,7 +38,10 @@ class SiblingMerger {
   }
 
  private:
-  std::int64_t channels(ValueId value) const { return rewritten_.shape(value)[1]; }
+  int channel_axis(const Node& node) const {
+    return node.as<Dense>() != nullptr ? graph_.type(node.outputs[0]).rank() - 1 : 1;
+  }
+  std::int64_t channels(const Node& node) const { return graph_.shape(node.outputs[0])[channel_axis(node)]; }
   bool is_joined_in_place(const Node& node) const {
     const auto* concat = node.as<Concat>();
     return concat != nullptr && graph_.type(node.outputs[0]).rank() == 4 &&
@@ -55,7 +59,9 @@ class SiblingMerger {
   /// Not if that would cost a copy, or the chance to be fused with a depthwise layer.
   bool may_merge(const Node& node) const {
     const auto* conv = node.as<Conv>();
-    if (conv == nullptr || conv->groups != 1 || node.input(kLayerResidual) != kNoValue) return false;
+    const bool is_plain = conv != nullptr ? conv->groups == 1
+                                          : node.as<Dense>() != nullptr && channels(node) % kChannelPack == 0;
+    if (!is_plain || node.input(kLayerResidual) != kNoValue) return false;
     const ValueId result = node.outputs[0];
     const std::vector<const Node*> joins = joins_of(node);
     const auto is_grouped = [&](int reader) {
@@ -63,17 +69,24 @@ class SiblingMerger {
       return next != nullptr && next->groups > 1;
     };
     return !merged_into_.contains(result) && graph_.type(result).size() > 0 &&
-           (formats_[result].row_axis < 0 || channels(result) % kChannelPack == 0) &&
-           (joins.empty() || (joins.size() == 1 && joins[0]->inputs.back() == result)) &&
+           (formats_[result].row_axis < 0 || channels(node) % kChannelPack == 0) &&
+           (joins.empty() || (conv != nullptr && joins.size() == 1 && joins[0]->inputs.back() == result)) &&
            std::ranges::none_of(uses_.consumers[result], is_grouped);
   }
 
   auto settings_of(const Node& node) const {
-    const WindowGeometry window = node.as<Conv>()->geometry(graph_.operands(node));
+    const auto* conv = node.as<Conv>();
+    const WindowGeometry window = conv != nullptr ? conv->geometry(graph_.operands(node)) : WindowGeometry();
     const Format& format = formats_[node.outputs[0]];
-    return std::tuple{node.inputs[kLayerData],   window.kernel,     window.strides,
-                      window.dilations,          window.pads_begin, window.output,
-                      node.as<Conv>()->epilogue, format.element,    format.row_axis,
+    return std::tuple{node.inputs[kLayerData],
+                      window.kernel,
+                      window.strides,
+                      window.dilations,
+                      window.pads_begin,
+                      window.output,
+                      conv != nullptr ? conv->epilogue : node.as<Dense>()->epilogue,
+                      format.element,
+                      format.row_axis,
                       safety_.math_of(node)};
   }
 
@@ -97,10 +110,10 @@ class SiblingMerger {
     const auto list = [&](std::int64_t value) {
       return rewritten_.add_constant(original.name, integer_list({value}));
     };
-    const std::int64_t end = start + channels(original.outputs[0]);
+    const std::int64_t end = start + channels(original);
     rewritten_.nodes.push_back({original.name,
                                 std::make_shared<const Slice>(),
-                                {whole, list(start), list(end), list(1)},
+                                {whole, list(start), list(end), list(channel_axis(original))},
                                 original.outputs});
   }
 
@@ -112,7 +125,7 @@ class SiblingMerger {
       const ValueId bias = node->input(kLayerBias);
       weights.push_back(*graph_.constant(node->inputs[kLayerWeights]));
       biases.push_back(bias != kNoValue ? *graph_.constant(bias)
-                                        : Tensor(DataType::float32, {channels(node->outputs[0])}));
+                                        : Tensor(DataType::float32, {channels(*node)}));
       names.push_back(node->name);
     }
     const std::string name = join(names, " & ");
@@ -124,7 +137,7 @@ class SiblingMerger {
     std::int64_t start = 0;
     for (const Node* node : group) {
       add_slice(*node, whole, start);
-      start += channels(node->outputs[0]);
+      start += channels(*node);
       merged_into_[node->outputs[0]] = whole;
     }
   }

@@ -4,7 +4,7 @@
 
 namespace boxkiln::cuda {
 
-/// Convolutions that differ only in their weights become one, of which their results are slices. That saves
+/// Layers that differ only in their weights become one, of which their results are slices. That saves
 /// launches and reads the input once.
 Graph merge_sibling_layers(const Graph& graph, Precision precision, const KeptTensors& kept);
 
