@@ -27,12 +27,14 @@ class Calibrating : public ProgramFixture {
                             .input("x", {1, 3, 8, 8})
                             .constant("gain", filled({8, 3, 1, 1}, 1000))
                             .constant("loss", filled({8, 8, 1, 1}, 1.0F / 1024))
-                            .constant("read", filled({6, 8, 1, 1}, 1.0F / 1024))
+                            .constant("read", filled({6, 8, 1, 1}, 1.0F / 4096))
+                            .constant("shift", filled({6}, -12))
                             .node("Conv", {"x", "gain"}, {"sum"})
                             .node("Relu", {"sum"}, {"loud"})
                             .node("Conv", {"loud", "loss"}, {"quiet"})
-                            .node("Conv", {"quiet", "read"}, {"head"})
-                            .output("head")
+                            .node("Conv", {"quiet", "read", "shift"}, {"head"})
+                            .node("Sigmoid", {"head"}, {"scores"})
+                            .output("scores")
                             .bytes());
     write("recipe.json",
           R"({"version": 1, "preset": "fastestdet", "input": {"std": [1, 1, 1]}, "labels": ["thing"]})");
@@ -86,9 +88,10 @@ TEST_F(Calibrating, CuresAnOverflowOn_cuda) {
     return to_floats(Context(open_model(scratch / "model.onnx", options, on("cuda")))
                          .run(std::vector{filled({1, 3, 8, 8}, 255)})[0])[0];
   };
-  EXPECT_FALSE(std::isfinite(result()));
+  const float right = 1 / (1 + std::exp(12 - 765000.0F / 128 / 512));
+  EXPECT_FALSE(std::abs(result() - right) < 0.1F);
   options.calibration_folder = scratch / "mixed";
-  EXPECT_NEAR(result(), 765000.0F / 128 / 128, 0.1F);
+  EXPECT_NEAR(result(), right, 0.005F);
 }
 
 using Fp16Detector = EngineFixture;
