@@ -67,3 +67,15 @@ def pipelines(results: Entry) -> list[Comparison]:
         for case in results["cases"].values()
         if "boxes" in case["facts"]
     ]
+
+
+def exported(results: Entry) -> list[Comparison]:
+    """A peer is timed even if FP16 moves its boxes, and Boxkiln may move as many as eager PyTorch."""
+    return [
+        Comparison(
+            case["facts"],
+            judged(case["network"], max(UNMATCHED_BOXES, case["eager"].get("error", 0))),
+            {mode: judged(case[mode], 1) for mode in results["modes"]},
+        )
+        for case in results["cases"].values()
+    ]

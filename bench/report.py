@@ -18,6 +18,7 @@ SECTIONS = (
     ("pipeline", "gpu", tables.pipelines),
     ("build", "gpu", tables.builds),
     ("memory", "gpu", tables.memory),
+    ("exported", "exported", tables.exported),
     ("ssd", "ssd", tables.ssd),
     ("cpu", "cpu", tables.cpu),
 )
@@ -47,6 +48,11 @@ def failures(results: Entry) -> list[str]:
         kinds = {engine: comparison.networks(gpu, engine) for engine in ("network", "own", "warm")}
         for kind, rows in (kinds | {"pipeline": comparison.pipelines(gpu)}).items():
             entries |= {f"{row.title}, {kind}": row.ours for row in rows}
+    if "exported" in results:
+        entries |= {
+            row.facts.get("network", "An export"): row.ours
+            for row in comparison.exported(results["exported"])
+        }
     return [f"{name}: {entry['failure']}" for name, entry in entries.items() if "failure" in entry]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from report import report
 
 ROOT = Path(__file__).resolve().parents[1]
-TABLES = ("gpu", "ssd", "cpu")
+TABLES = ("gpu", "exported", "ssd", "cpu")
 NARROWING: dict[str, list[Any]] = {
     "networks": ["resnet50", "mobilenetv2", "detectnet", "ssd", "yolov8s", "yolox_nano"],
     "batches": [1, 32],
@@ -79,6 +79,12 @@ def main() -> int:
         choices = (arguments.networks, arguments.batches, arguments.parts, arguments.modes)
         seconds_left = arguments.deadline - (time.monotonic() - start)
         gpu.measure(gpu.Options(boxkiln, *choices, seconds_left), partial(save, "gpu"))
+    has_families = boxkiln and has_gpu and importlib.util.find_spec("transformers")
+    if wants("exported", has_families, "Boxkiln, a PyTorch that sees a GPU, and transformers"):
+        import exported
+
+        seconds_left = arguments.deadline - (time.monotonic() - start)
+        exported.measure(boxkiln, arguments.modes, seconds_left, partial(save, "exported"))
     if wants(
         "ssd", boxkiln and has_gpu and corpus.exists(), "Boxkiln, a PyTorch that sees a GPU, and the corpus"
     ):

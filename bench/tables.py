@@ -8,6 +8,7 @@ from comparison import OUT_OF_TIME, WRONG, Comparison, Entry
 # For each batch: the geometric mean, and the least.
 NETWORK_TARGETS = {1: (2.0, 1.4), 32: (1.3, 1.0)}
 PIPELINE_TARGET = 2.5
+EXPORTED_TARGET = 1.5
 MEMORY_TARGET = 1.2
 CPU_TARGET = 1.3
 MEBIBYTE = 2**20
@@ -133,6 +134,20 @@ def memory(results: Entry) -> str:
     return (
         f"{table(headings, cells)}\n\nThe most: {against(max(shares), MEMORY_TARGET, True)}." if cells else ""
     )
+
+
+def exported(results: Entry) -> str:
+    headings = ["Network", "Input", "Boxes", "Boxkiln", *results["modes"], "Speed-up"]
+    cells = [
+        [
+            *(str(row.facts.get(key, "")) for key in ("network", "shape", "boxes")),
+            *map(cell, (row.ours, *row.peers.values())),
+            against(speed_up, EXPORTED_TARGET) if (speed_up := row.speed_up()) else "",
+            *(cell(entry, "error", ".1%") for entry in (row.ours, row.best)),
+        ]
+        for row in comparison.exported(results)
+    ]
+    return f"{results['machine']}. Milliseconds.\n\n{table([*headings, 'Boxkiln error', 'PyTorch error'], cells)}"
 
 
 def ssd(results: Entry) -> str:

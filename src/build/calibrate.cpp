@@ -24,13 +24,14 @@ constexpr std::size_t kSizesKept = 2;
 /// The floating-point tensors that a plan might store. After a size that depends on data, types are not
 /// known yet, and what layers read and write stands for the rest.
 std::vector<ValueId> stored_tensors(const Graph& graph) {
+  const Fp16Safety safety(graph, {});
   std::set<ValueId> values;
   for (const Port& port : graph.inputs) {
     if (port.element == DataType::float32) values.insert(port.value);
   }
   for (const Node& node : graph.nodes) {
     const ValueId result = node.outputs[0];
-    if (result == kNoValue) continue;
+    if (result == kNoValue || safety.hazard_of(node) == Hazard::coordinates) continue;
     if (const auto& type = graph.values[result].type) {
       if (type->element == DataType::float32 && type->size() > 0) values.insert(result);
     } else if (node.as<Conv>() || node.as<ConvTranspose>() || node.as<Gemm>() || node.as<MatMul>()) {

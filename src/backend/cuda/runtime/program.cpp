@@ -1,7 +1,6 @@
 #include "backend/cuda/runtime/program.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "backend/cuda/runtime/hints.h"
 #include "backend/cuda/runtime/runner.h"
@@ -74,11 +73,11 @@ bool CudaProgram::prefers(const Schedule& branches, const Schedule& chain, bool 
   if (const std::optional<std::string> stored = store.find(key)) return *stored == "branches";
   if (!tune) return false;
   const TimingLock lock;
-  // A hundredth of the time is worth three of the memory.
+  // A hundredth of the time is worth one of the memory.
   const auto cost = [&](const Schedule& schedule) {
     adopt(schedule);
     const auto bytes = static_cast<double>(schedule.bytes_of(Space::constant) + arena_bytes());
-    return CudaRunner(*this, nullptr).time_afresh() * std::cbrt(bytes);
+    return CudaRunner(*this, nullptr).time_afresh() * bytes;
   };
   const bool better = cost(branches) < cost(chain);
   store.put(key, better ? "branches" : "chain");
