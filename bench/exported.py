@@ -30,7 +30,7 @@ class InHalf(nn.Module):
 
     def __init__(self, layers: nn.Module) -> None:
         super().__init__()
-        self.layers = layers.to(dtype=torch.float16, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.layers = layers.to(dtype=torch.float16, memory_format=torch.channels_last)
 
     def forward(self, inputs: Any) -> Any:
         def narrowed(part: Tensor) -> Tensor:
@@ -137,10 +137,12 @@ def measure(program: Path, modes: list[str], deadline_s: float, save: Callable[[
 
         def prepare(name: str, side: str) -> None:
             left = end - time.monotonic()
-            work = {"facts": ("write_files",), "network": ("build", boxkiln, left)}.get(
-                side, ("prepare", side)
-            )
-            record(name, side, *work, seconds=left)
+            if side == "facts":
+                record(name, side, "write_files", seconds=left)
+            elif side == "network":
+                record(name, side, "build", boxkiln, left, seconds=left)
+            else:
+                record(name, side, "prepare", side, seconds=left)
 
         try:
             with ThreadPoolExecutor(len(workers)) as pool:

@@ -138,6 +138,7 @@ def memory(results: Entry) -> str:
 
 def exported(results: Entry) -> str:
     headings = ["Network", "Input", "Boxes", "Boxkiln", *results["modes"], "Speed-up"]
+    headings += ["Boxkiln error", "PyTorch error"]
     cells = [
         [
             *(str(row.facts.get(key, "")) for key in ("network", "shape", "boxes")),
@@ -147,7 +148,7 @@ def exported(results: Entry) -> str:
         ]
         for row in comparison.exported(results)
     ]
-    return f"{results['machine']}. Milliseconds.\n\n{table([*headings, 'Boxkiln error', 'PyTorch error'], cells)}"
+    return f"{results['machine']}. Milliseconds.\n\n{table(headings, cells)}"
 
 
 def ssd(results: Entry) -> str:
