@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "graph/ops/control_flow.h"
 #include "graph/plugin_invocation.h"
 #include "graph/plugin_registry.h"
 
@@ -133,16 +134,17 @@ std::vector<std::string> plugins_of(const Graph& graph) {
 
 void require_plugins(const Graph& graph) {
   std::set<std::string> missing;
-  for (const Node& node : graph.nodes) {
+  any_node(graph, [&](const Node& node) {
     const auto* op = node.as<Plugin>();
-    if (op == nullptr) continue;
+    if (op == nullptr) return false;
     if (!Plugin::serves(op->name)) {
       missing.insert(op->name);
     } else if (op->output_count() != node.outputs.size()) {
       fail_input("{}: plugin {} now has another number of outputs: build the engine again", node.label(),
                  op->name);
     }
-  }
+    return false;
+  });
   if (!missing.empty())
     fail_input("it needs plugin operators that are not loaded: {}; give their libraries with --plugin",
                join(missing));
