@@ -17,6 +17,7 @@ constexpr Rule kSimplifying[] = {
     // These bring the graph down to the operators that back ends run.
     fold_constants,
     expand_composites,
+    bound_counts,
     bound_suppression,
     when_typed<lower_movement>,
     when_typed<lower_layers>,
@@ -32,6 +33,7 @@ constexpr Rule kFusing[] = {
     // Patterns are recognised before folding takes their first steps away.
     when_typed<recognize_activations>,
     when_typed<recognize_layer_norm>,
+    when_typed<split_long_top_k>,
     when_typed<fold_padding>,
     when_typed<fold_channel_arithmetic>,
     when_typed<hoist_activations>,

@@ -9,6 +9,8 @@ namespace boxkiln::passes {
 bool fold_constants(Rewriter& rewriter, const Node& node);
 /// A composite whose inputs have types becomes its parts.
 bool expand_composites(Rewriter& rewriter, const Node& node);
+/// Work on a number of rows that depends on data is done on the most that there can be. See counts/rows.h.
+bool bound_counts(Rewriter& rewriter, const Node& node);
 /// NonMaxSuppression with constant settings becomes BoundedNms and ListKeptBoxes.
 bool bound_suppression(Rewriter& rewriter, const Node& node);
 
@@ -26,6 +28,8 @@ bool merge_movement(Rewriter& rewriter, const Node& node);
 bool merge_duplicates(Rewriter& rewriter, const Node& node);
 bool recognize_activations(Rewriter& rewriter, const Node& node);
 bool recognize_layer_norm(Rewriter& rewriter, const Node& node);
+/// A TopK of a few very long rows becomes one of their parts, side by side, and one of the winners.
+bool split_long_top_k(Rewriter& rewriter, const Node& node);
 /// Zero padding becomes the padding of the convolution that reads it.
 bool fold_padding(Rewriter& rewriter, const Node& node);
 /// Arithmetic with one constant for each channel goes into the weights and bias of the layer before it.

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "passes/counts/rows.h"
+
+// Shape arithmetic on counts of kept rows, followed without running it.
+namespace boxkiln::passes::counts {
+
+/// `factor` or, with flags, that many times the count of rows that they keep.
+struct Size {
+  std::int64_t factor = 0;
+  ValueId flags = kNoValue;
+
+  enum class Form {
+    plain,
+    capped,   ///< The smaller of that and `most`.
+    is_zero,  ///< Whether that is 0.
+  };
+  Form form = Form::plain;
+  std::int64_t most = 0;
+
+  bool is_fixed() const { return flags == kNoValue; }
+};
+
+/// A small tensor of them.
+struct Sizes {
+  TensorType type;
+  std::vector<Size> elements;
+
+  /// With that many rows kept. Every element must be plain.
+  Tensor at(std::int64_t count) const;
+};
+
+/// Empty unless the value is computed from constants and the shapes of kept rows alone, in a way known here.
+std::optional<Sizes> sizes_of(const Rewriter& rewriter, ValueId value);
+/// The same for a value with one element.
+std::optional<Size> size_of(const Rewriter& rewriter, ValueId value);
+
+}  // namespace boxkiln::passes::counts
