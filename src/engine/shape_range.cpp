@@ -10,6 +10,7 @@ namespace boxkiln {
 bool ShapeRange::contains(const Shape& shape) const {
   if (shape.size() != min.size()) return false;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0 && min[axis] == 1 && max[axis] < 0) continue;
     if (shape[axis] >= 0 && (shape[axis] < min[axis] || (max[axis] >= 0 && shape[axis] > max[axis])))
       return false;
   }

@@ -14,7 +14,7 @@ struct ShapeRange {
   Shape max;  ///< -1 where there is no bound.
 
   bool operator==(const ShapeRange&) const = default;
-  /// Free sizes in `shape` are let through.
+  /// Free sizes in `shape` are let through, and so is 0 on an axis that has no bounds.
   bool contains(const Shape& shape) const;
   /// "1x3x640x640", or "1x3x32x32 to 4x3x?x?".
   std::string describe() const;
