@@ -67,19 +67,39 @@ void check_same_ports(const ModelSource& model, const ModelSource& engine) {
   }
 }
 
+Json tensor_json(const TensorComparison& tensor) {
+  return {{"name", tensor.name},
+          {"shape", tensor.shape},
+          {"passed", tensor.passed},
+          {"empty", tensor.empty},
+          {"largest_error", tensor.largest_error},
+          {"largest_value", tensor.largest_value},
+          {"share_of_tolerance", tensor.worst_share},
+          {"note", tensor.note}};
+}
+
+Json layer_json(const LayerComparison& layer) {
+  Json json{{"node", layer.origin.node}, {"op", layer.origin.op}};
+  json.update(tensor_json(layer.tensor));
+  return json;
+}
+
+Json layers_json(const LayerReport& layers, std::size_t input) {
+  Json json{{"input", input},
+            {"first_difference", layers.first ? layer_json(*layers.first) : Json()},
+            {"only_when_fused", layers.only_when_fused},
+            {"choices", Json::array()},
+            {"compared", Json::array()}};
+  for (const LayerComparison& layer : layers.choices) json["choices"].push_back(layer_json(layer));
+  for (const LayerComparison& layer : layers.compared) json["compared"].push_back(layer_json(layer));
+  return json;
+}
+
 Json input_json(const VerifiedInput& input) {
   Json json{{"source", input.source.empty() ? Json() : Json(input.source)},
             {"tensors", Json::array()},
             {"boxes", Json::array()}};
-  for (const TensorComparison& tensor : input.tensors) {
-    json["tensors"].push_back({{"name", tensor.name},
-                               {"shape", tensor.shape},
-                               {"passed", tensor.passed},
-                               {"empty", tensor.empty},
-                               {"largest_error", tensor.largest_error},
-                               {"share_of_tolerance", tensor.worst_share},
-                               {"note", tensor.note}});
-  }
+  for (const TensorComparison& tensor : input.tensors) json["tensors"].push_back(tensor_json(tensor));
   for (const BoxComparison& box : input.boxes) {
     json["boxes"].push_back({{"verdict", verdict_of(box)},
                              {"reference", box.reference ? to_json(*box.reference) : Json()},
@@ -109,11 +129,16 @@ Json report_json(const Engine& engine, const ReferenceSource& model, const Verif
             {"tensors_decide", report.tensors_decide},
             {"detections_checked", report.detections_checked}};
   for (const VerifiedInput& input : report.inputs) json["inputs"].push_back(input_json(input));
+  if (report.layers) json["layers"] = layers_json(*report.layers, report.layers_input);
   return json;
 }
 
+std::string source_of(const VerifiedInput& input) {
+  return input.source.empty() ? "a generated picture" : input.source;
+}
+
 void print_input(const VerifiedInput& input) {
-  print(text("{}:", input.source.empty() ? "a generated picture" : input.source));
+  print(source_of(input) + ":");
   Table tensors;
   for (const TensorComparison& tensor : input.tensors) {
     const char* verdict = !tensor.passed ? "differs" : tensor.empty ? "empty" : "agrees";
@@ -130,6 +155,35 @@ void print_input(const VerifiedInput& input) {
                      box.engine ? describe(*box.engine) : "-"});
   }
   print_table(boxes);
+}
+
+std::string describe_layer(const LayerComparison& layer) {
+  return text("node '{}' ({}), tensor '{}' {}", layer.origin.node, layer.origin.op, layer.tensor.name,
+              to_string(layer.tensor.shape));
+}
+
+void print_layers(const VerifyReport& report) {
+  constexpr std::size_t kMostChoices = 5;
+  const LayerReport& layers = *report.layers;
+  print(text("layers, on {}: {} tensors compared", source_of(report.inputs[report.layers_input]),
+             layers.compared.size()));
+  for (std::size_t index = 0; index < std::min(layers.choices.size(), kMostChoices); ++index) {
+    print(text("  chooses otherwise, from inputs that agree: {}: {}", describe_layer(layers.choices[index]),
+               layers.choices[index].tensor.note));
+  }
+  if (layers.choices.size() > kMostChoices)
+    print(text("  and so do {} more", layers.choices.size() - kMostChoices));
+  if (!layers.first) {
+    print(layers.choices.empty() ? "  all agree" : "  all others agree, given the reference's choices");
+    if (!report.passed && layers.choices.empty())
+      print("  no node is at fault: try --ignore-plans and --tactics own, and check the recipe");
+    return;
+  }
+  const TensorComparison& tensor = layers.first->tensor;
+  print("  first difference: " + describe_layer(*layers.first));
+  print(text("  largest error {:.3g}, in values up to {:.3g}; {}", tensor.largest_error, tensor.largest_value,
+             tensor.note));
+  if (layers.only_when_fused) print("  it differs only when it is fused with the nodes before it");
 }
 
 class Verify final : public Command {
@@ -150,6 +204,7 @@ class Verify final : public Command {
                      store_in(ort_plugin_));
     arguments.option("-o,--output", "PICTURE", "Draw both sets of boxes side by side", store_in(output_));
     arguments.flag("--show", show_, "Draw them to a picture file, and open it if there is a display");
+    arguments.flag("--layers", options_.layers, "Find the first tensor inside the model that differs");
     arguments.flag("--json", json_, "Print JSON");
     model_.declare_options(arguments);
     arguments.example("boxkiln verify yolox_nano.onnx --engine yolox.engine --image bus.jpg -o both.png");
@@ -171,6 +226,7 @@ class Verify final : public Command {
       print(describe_reference(reference, report));
       print(text("engine: {} on {}", name_of(engine.state().running_precision()), describe_device(engine)));
       for (const VerifiedInput& input : report.inputs) print_input(input);
+      if (report.layers) print_layers(report);
       print(text("{}: {}", report.passed ? "PASSED" : "FAILED", report.conclusion));
     }
     return report.passed ? kSuccess : kCheckFailed;

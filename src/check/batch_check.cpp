@@ -86,15 +86,20 @@ void check_batched_graph(const Engine& engine, const Graph& batched, std::int64_
   check_on(engine, batched, different_images(engine, batch));
 }
 
+std::vector<Tensor> inputs_of_image(const Engine& engine, Tensors inputs, std::int64_t image) {
+  const std::int64_t batch = engine.state().batch_of(shapes_of(inputs));
+  std::vector<Tensor> own(inputs.begin(), inputs.end());
+  for (const std::size_t index : engine.state().rebatched_inputs())
+    own[index] = share_of_image(inputs[index], image, batch);
+  return own;
+}
+
 std::vector<Tensor> run_each_image(const Engine& engine, Tensors inputs, const NetworkRun& run) {
   const std::int64_t batch = engine.state().batch_of(shapes_of(inputs));
   if (engine.state().rebatched_inputs().empty() || batch == 1) return run(inputs);
   std::vector<std::vector<Tensor>> parts(engine.state().graph().outputs.size());
   for (std::int64_t image = 0; image < batch; ++image) {
-    std::vector<Tensor> own(inputs.begin(), inputs.end());
-    for (const std::size_t index : engine.state().rebatched_inputs())
-      own[index] = share_of_image(inputs[index], image, batch);
-    const std::vector<Tensor> results = run(own);
+    const std::vector<Tensor> results = run(inputs_of_image(engine, inputs, image));
     for (std::size_t port = 0; port < parts.size(); ++port) parts[port].push_back(results[port].clone());
   }
   std::vector<Tensor> outputs;

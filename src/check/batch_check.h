@@ -12,6 +12,9 @@ void check_rebatching(const Engine& engine);
 /// The same for `batched`, which is to be the engine's graph for `batch` images of the sample shapes.
 void check_batched_graph(const Engine& engine, const Graph& batched, std::int64_t batch);
 
+/// The inputs for one image of a re-batched engine's batch; for any other engine, all of them.
+std::vector<Tensor> inputs_of_image(const Engine& engine, Tensors inputs, std::int64_t image);
+
 using NetworkRun = std::function<std::vector<Tensor>(Tensors)>;
 
 /// What a re-batched engine should give: the results of `run` for each image alone, joined.

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "check/rows.h"
+#include "graph/ops/control_flow.h"
 #include "graph/ops/selection.h"
 
 namespace boxkiln {
@@ -43,6 +44,7 @@ Output prepare(const std::string& name, const Tensor& reference, const Tensor& e
   }
   if (is_floating(reference.type()))
     output.tolerance = {tolerance.relative, tolerance.absolute_part(largest)};
+  output.result.largest_value = largest;
   output.result.empty = largest == 0;
   output.result.overflowed = is_finite(output.reference) && !is_finite(output.engine);
   return output;
@@ -69,12 +71,18 @@ void compare_in_place(Output& output) {
                             wanted.size(), worst, found[worst], wanted[worst]);
 }
 
+bool selects(const Node& node) {
+  const auto* control = node.as<ControlFlow>();
+  if (control == nullptr) return node.as<TopK>() != nullptr || node.as<NonMaxSuppression>() != nullptr;
+  return std::ranges::any_of(control->bodies, [](const Graph& body) { return any_node(body, selects); });
+}
+
 std::vector<bool> follows_selection(const Graph& graph) {
   std::vector<bool> follows(graph.values.size(), false);
   for (const Node& node : graph.nodes) {
-    const bool selected =
-        node.as<TopK>() != nullptr || node.as<NonMaxSuppression>() != nullptr ||
-        std::ranges::any_of(node.inputs, [&](ValueId value) { return value != kNoValue && follows[value]; });
+    const bool selected = selects(node) || std::ranges::any_of(node.inputs, [&](ValueId value) {
+                            return value != kNoValue && follows[value];
+                          });
     for (const ValueId value : node.outputs) {
       if (value != kNoValue) follows[value] = selected;
     }
@@ -189,6 +197,13 @@ class ResultTable {
 
 double TensorTolerance::absolute_part(double largest) const {
   return absolute.value_or(of_largest * std::max(largest, 1.0));
+}
+
+TensorComparison compare_tensor(const std::string& name, const Tensor& reference, const Tensor& engine,
+                                const TensorTolerance& tolerance) {
+  Output output = prepare(name, reference, engine, tolerance);
+  compare_in_place(output);
+  return std::move(output.result);
 }
 
 std::vector<TensorComparison> compare_outputs(const Graph& graph, std::int64_t batch, Tensors reference,

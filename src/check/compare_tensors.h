@@ -28,10 +28,15 @@ struct TensorComparison {
   /// The engine gave a NaN or an infinity where the reference has none.
   bool overflowed = false;
   double largest_error = 0;
+  double largest_value = 0;  ///< The reference's largest finite magnitude.
   /// The largest error over what was allowed for it: up to 1 passes.
   double worst_share = 0;
   std::string note;  ///< Why it failed, or how rows were matched.
 };
+
+/// Compares each value with the one in the same place.
+TensorComparison compare_tensor(const std::string& name, const Tensor& reference, const Tensor& engine,
+                                const TensorTolerance& tolerance);
 
 /// Compares the outputs of `graph`. Those that come after a TopK or NMS may have their rows in any order.
 std::vector<TensorComparison> compare_outputs(const Graph& graph, std::int64_t batch, Tensors reference,

@@ -10,6 +10,7 @@
 #include <map>
 
 #include "base/convert.h"
+#include "base/files.h"
 #include "base/shared_library.h"
 
 namespace boxkiln {
@@ -23,7 +24,9 @@ constexpr std::array kElementTypes{
     ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT,  ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16,
     ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8,
     ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8,  ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32,
-    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,  ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL};
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64,  ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64};
 
 /// The working directory is taken off Python's path first: a library must not be loaded from there.
 constexpr const char* kFindWheel =
@@ -145,14 +148,37 @@ std::vector<const char*> c_strings(const std::vector<std::string>& names) {
   return pointers;
 }
 
+/// Protobuf merges messages that follow one another, so these bytes add outputs to the file before them.
+std::string further_outputs(const std::vector<std::string>& names) {
+  enum Field { kName = 1, kGraph = 7, kOutput = 12 };
+  const auto field = [](Field number, const std::string& contents) {
+    std::string bytes{static_cast<char>(number << 3 | 2)};
+    std::size_t length = contents.size();
+    for (; length >= 128; length >>= 7) bytes += static_cast<char>(length | 128);
+    return bytes + static_cast<char>(length) + contents;
+  };
+  std::string outputs;
+  for (const std::string& name : names) outputs += field(kOutput, field(kName, name));
+  return field(kGraph, outputs);
+}
+
 }  // namespace
 
 struct OnnxRuntimeModel::Session {
-  Session() {
+  explicit Session(const std::string& plugin = "") {
     check(api().DisableTelemetryEvents(environment.get()));
     check(api().SetSessionGraphOptimizationLevel(options.get(), ORT_DISABLE_ALL));
     // Idle threads that spin would slow the engine, which runs next.
     check(api().AddSessionConfigEntry(options.get(), "session.intra_op.allow_spinning", "0"));
+    if (plugin.empty()) return;
+    // The library stays loaded, as its operators may be used until the process ends.
+    void* library = nullptr;
+    check(api().RegisterCustomOpsLibrary(options.get(), std::filesystem::absolute(plugin).c_str(), &library));
+  }
+
+  void load(const std::string& bytes) {
+    session = create(api().ReleaseSession, api().CreateSessionFromArray, environment.get(), bytes.data(),
+                     bytes.size(), options.get());
   }
 
   Owned<OrtEnv> environment = create(api().ReleaseEnv, api().CreateEnv, ORT_LOGGING_LEVEL_FATAL, "boxkiln");
@@ -165,20 +191,22 @@ std::string onnx_runtime_version() {
 }
 
 OnnxRuntimeModel::OnnxRuntimeModel(const std::string& path, const std::string& plugin)
-    : session_(std::make_unique<Session>()) {
-  if (!plugin.empty()) {
-    // The library stays loaded, as its operators may be used until the process ends.
-    void* library = nullptr;
-    check(api().RegisterCustomOpsLibrary(session_->options.get(), std::filesystem::absolute(plugin).c_str(),
-                                         &library));
-  }
+    : session_(std::make_unique<Session>(plugin)) {
   session_->session = create(api().ReleaseSession, api().CreateSession, session_->environment.get(),
                              path.c_str(), session_->options.get());
 }
 
+OnnxRuntimeModel::OnnxRuntimeModel(const std::string& path, const std::string& plugin,
+                                   const std::vector<std::string>& inner)
+    : session_(std::make_unique<Session>(plugin)) {
+  check(api().AddSessionConfigEntry(session_->options.get(),
+                                    "session.model_external_initializers_file_folder_path",
+                                    std::filesystem::absolute(path).parent_path().c_str()));
+  session_->load(read_file(path) + further_outputs(inner));
+}
+
 OnnxRuntimeModel::OnnxRuntimeModel(const OnnxBytes& model) : session_(std::make_unique<Session>()) {
-  session_->session = create(api().ReleaseSession, api().CreateSessionFromArray, session_->environment.get(),
-                             model.bytes.data(), model.bytes.size(), session_->options.get());
+  session_->load(model.bytes);
 }
 
 OnnxRuntimeModel::~OnnxRuntimeModel() = default;

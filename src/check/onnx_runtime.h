@@ -21,6 +21,8 @@ class OnnxRuntimeModel {
  public:
   /// `plugin`, if any, is a library of custom operators.
   explicit OnnxRuntimeModel(const std::string& path, const std::string& plugin = "");
+  /// The model with some of its inner tensors as further outputs.
+  OnnxRuntimeModel(const std::string& path, const std::string& plugin, const std::vector<std::string>& inner);
   explicit OnnxRuntimeModel(const OnnxBytes& model);
   OnnxRuntimeModel(const OnnxRuntimeModel&) = delete;
   OnnxRuntimeModel& operator=(const OnnxRuntimeModel&) = delete;

@@ -3,10 +3,31 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/files.h"
 #include "check/conversion.h"
 #include "engine/engine_state.h"
+#include "formats/onnx/elements.h"
+#include "formats/onnx/model_file.h"
+#include "passes/passes.h"
 
 namespace boxkiln {
+namespace {
+
+bool uses_half(const onnx::ModelFile& file) {
+  const auto is_half = [](std::int64_t element) {
+    return element == onnx::kFloat16 || element == onnx::kBfloat16;
+  };
+  const auto casts_to_half = [&](const onnx::NodeEntry& node) {
+    const auto to = node.attributes.find("to");
+    const auto* element =
+        to == node.attributes.end() ? nullptr : std::get_if<std::int64_t>(&to->second.value);
+    return node.op == "Cast" && element != nullptr && is_half(*element);
+  };
+  return std::ranges::any_of(file.inputs, is_half, &onnx::PortEntry::element) ||
+         std::ranges::any_of(file.nodes, casts_to_half);
+}
+
+}  // namespace
 
 ReferenceModel::ReferenceModel(const ReferenceSource& source) : source_(source) {
   if (source.is_uff) {
@@ -27,18 +48,60 @@ ReferenceModel::ReferenceModel(const ReferenceSource& source) : source_(source) 
       throw Error(error.kind(), text("{}: {}", source.path, error.what()));
     model_.reset();
     reason_to_convert_ = error.what();
+    return;
+  }
+  const onnx::ModelFile file = onnx::parse_model(read_file(source.path), source.path);
+  rounds_to_half_ = uses_half(file);
+  for (const onnx::NodeEntry& node : file.nodes) {
+    for (const std::string& name : node.outputs)
+      origins_[name] = {node.name.empty() ? name : node.name, node.op};
   }
 }
 
 std::vector<Tensor> ReferenceModel::run(Tensors inputs) {
   return with_subject(source_.path, [&] {
-    std::vector<Shape> shapes;
-    for (const Tensor& input : inputs) shapes.push_back(input.shape());
+    const std::vector<Shape> shapes = shapes_of(inputs);
     if (!reason_to_convert_.empty() && (!model_ || shapes != converted_for_)) {
       model_ = std::make_unique<OnnxRuntimeModel>(OnnxBytes{convert_for_shapes(source_.graph, shapes)});
       converted_for_ = shapes;
     }
     return model_->run(names_of(source_.graph.inputs), inputs, names_of(source_.graph.outputs));
+  });
+}
+
+TensorOrigins ReferenceModel::inner_tensors(std::span<const Shape> shapes) const {
+  if (reason_to_convert_.empty()) return origins_;
+  TensorOrigins origins;
+  // A conversion must declare each output's type, which is known only where its shape is.
+  const Graph plain = decompose(source_.graph, shapes);
+  for (const Node& node : plain.nodes) {
+    for (const ValueId value : node.outputs) {
+      if (value != kNoValue && plain.values[value].type)
+        origins[plain.values[value].name] = {node.name, std::string(node.op->kind())};
+    }
+  }
+  return origins;
+}
+
+std::vector<Tensor> ReferenceModel::run_to(Tensors inputs, const std::vector<std::string>& names) const {
+  return with_subject(source_.path, [&] {
+    const std::vector<std::string> input_names = names_of(source_.graph.inputs);
+    if (reason_to_convert_.empty()) {
+      std::vector<std::string> inner = names;
+      for (const std::string& output : model_->output_names()) std::erase(inner, output);
+      return OnnxRuntimeModel(source_.path, source_.plugin, inner).run(input_names, inputs, names);
+    }
+    Graph plain = decompose(source_.graph, shapes_of(inputs));
+    std::map<std::string, ValueId> values;
+    for (const Node& node : plain.nodes) {
+      for (const ValueId value : node.outputs) {
+        if (value != kNoValue) values[plain.values[value].name] = value;
+      }
+    }
+    plain.outputs.clear();
+    for (const std::string& name : names) plain.add_output(name, values.at(name));
+    return OnnxRuntimeModel(OnnxBytes{convert_for_shapes(plain, shapes_of(inputs))})
+        .run(input_names, inputs, names);
   });
 }
 

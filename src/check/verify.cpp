@@ -19,27 +19,44 @@ using Verdict = BoxComparison::Verdict;
 constexpr TensorTolerance kReducedTolerance{.relative = 2e-2, .of_largest = 2e-2, .stray_rows = 0.25};
 constexpr double kMostNearTies = 0.02;
 
-bool runs_in_fp32(const Engine& engine) {
-  return engine.state().running_precision() == Precision::fp32;
-}
-
 class Verifier {
  public:
   Verifier(const ReferenceSource& model, const Engine& engine, const VerifyOptions& options)
       : engine_(engine), reference_(model), context_(engine) {
-    if (!runs_in_fp32(engine)) tolerance_ = kReducedTolerance;
+    if (!both_in_fp32()) tolerance_ = kReducedTolerance;
     tolerance_.relative = options.rtol.value_or(tolerance_.relative);
     tolerance_.absolute = options.atol;
   }
 
+  bool both_in_fp32() const {
+    return engine_.state().running_precision() == Precision::fp32 && !reference_.rounds_to_half();
+  }
   const std::string& reason_to_convert() const { return reference_.reason_to_convert(); }
 
-  VerifiedInput check_generated() {
-    const std::vector<Tensor> inputs = engine_.recipe().empty()
-                                           ? sample_inputs(engine_)
-                                           : network_inputs(engine_, Recipe::parse(engine_.recipe()),
-                                                            sample_picture(sample_shapes(engine_)));
-    return {.tensors = compare(inputs, run_reference(inputs))};
+  std::vector<Tensor> generated_inputs() const {
+    if (engine_.recipe().empty()) return sample_inputs(engine_);
+    return network_inputs(engine_, Recipe::parse(engine_.recipe()), sample_picture(sample_shapes(engine_)));
+  }
+
+  VerifiedInput check_tensors(Tensors inputs) { return {.tensors = compare(inputs, run_reference(inputs))}; }
+
+  /// A re-batched engine is searched on its first picture.
+  LayerReport check_layers(Tensors batch, std::vector<std::string> wrong_outputs) {
+    const std::vector<Tensor> inputs = inputs_of_image(engine_, batch, 0);
+    const EngineState& state = engine_.state();
+    const std::vector<Shape> shapes = shapes_of(inputs);
+    const auto run_reference = [&](const std::vector<std::string>& names) {
+      return reference_.run_to(inputs, names);
+    };
+    const auto run_engine = [&](const Graph& graph) {
+      const std::unique_ptr<Runner> runner = state.compile(graph, shapes, false)->make_runner();
+      std::vector<Tensor> results = runner->run(inputs);
+      for (Tensor& result : results) result = result.clone();
+      return results;
+    };
+    return compare_layers(
+        state.graph(), shapes,
+        {reference_.inner_tensors(shapes), run_reference, run_engine, tolerance_, std::move(wrong_outputs)});
   }
 
   VerifiedInput check_image(const std::string& path, Detector& detector, std::vector<Image>* drawings) {
@@ -49,13 +66,22 @@ class Verifier {
         with_subject(path, [&] { return network_inputs(engine_, recipe, image); });
     const std::vector<Tensor> outputs = run_reference(inputs);
     const std::vector<Detection> wanted = decode_outputs(engine_, recipe, image, outputs);
-    const std::vector<Detection> found = detector.detect(image);
+    VerifiedInput result{path, compare(inputs, outputs)};
+    std::vector<Detection> found;
+    try {
+      found = detector.detect(image);
+    } catch (const Error& error) {
+      // The reference has boxes for this picture, so the input is not at fault.
+      if (error.kind() != ErrorKind::invalid_input) throw;
+      result.fault = error.what();
+    }
     if (drawings != nullptr) {
       drawings->push_back(side_by_side(draw_detections(image, wanted),
                                        "ONNX Runtime " + onnx_runtime_version(),
                                        draw_detections(image, found), "Boxkiln on " + engine_.device()));
     }
-    return {path, compare(inputs, outputs), compare_boxes(wanted, found, spec_of(recipe).select.score)};
+    result.boxes = compare_boxes(wanted, found, spec_of(recipe).select.score);
+    return result;
   }
 
  private:
@@ -102,6 +128,9 @@ struct Tally {
 };
 
 std::optional<std::string> reason_to_fail(const VerifyReport& report, const Tally& tally) {
+  for (const VerifiedInput& input : report.inputs) {
+    if (!input.fault.empty()) return text("the engine fails on {}: {}", input.source, input.fault);
+  }
   if (tally.overflowed) return "the engine gives NaN or infinity where the reference does not";
   if (report.tensors_decide && tally.failed_tensors > 0) {
     return text("{} of {} tensors differ", tally.failed_tensors, tally.tensors);
@@ -123,6 +152,25 @@ std::string reason_to_pass(const VerifyReport& report, const Tally& tally) {
   return text("the tensors agree, and so do {} of {} boxes", tally.same_boxes, tally.boxes);
 }
 
+std::size_t first_failing_input(const VerifyReport& report) {
+  for (std::size_t index = 0; index < report.inputs.size(); ++index) {
+    const VerifiedInput& input = report.inputs[index];
+    const Tally tally({input});
+    if (!input.fault.empty() || tally.overflowed || tally.different_boxes > 0 ||
+        (report.tensors_decide && tally.failed_tensors > 0))
+      return index;
+  }
+  return 0;
+}
+
+void search_layers(VerifyReport& report, Verifier& verifier, Tensors inputs) {
+  std::vector<std::string> wrong_outputs;
+  for (const TensorComparison& tensor : report.inputs[report.layers_input].tensors) {
+    if (!report.passed && !tensor.passed) wrong_outputs.push_back(tensor.name);
+  }
+  report.layers = verifier.check_layers(inputs, wrong_outputs);
+}
+
 }  // namespace
 
 void conclude(VerifyReport& report) {
@@ -138,19 +186,27 @@ VerifyReport verify_engine(const ReferenceSource& model, const Engine& engine, c
   VerifyReport report{
       .reference_version = onnx_runtime_version(),
       .reason_to_convert = verifier.reason_to_convert(),
-      .tensors_decide = runs_in_fp32(engine) || options.images.empty() || options.rtol || options.atol,
+      .tensors_decide = verifier.both_in_fp32() || options.images.empty() || options.rtol || options.atol,
       .detections_checked = !options.images.empty()};
   if (options.images.empty()) {
-    report.inputs.push_back(verifier.check_generated());
-  } else {
-    Detector detector(engine);
-    std::vector<Image> drawings;
-    for (const std::string& path : options.images) {
-      report.inputs.push_back(verifier.check_image(path, detector, options.draw ? &drawings : nullptr));
-    }
-    if (options.draw) report.picture = stack(drawings);
+    const std::vector<Tensor> inputs = verifier.generated_inputs();
+    report.inputs.push_back(verifier.check_tensors(inputs));
+    conclude(report);
+    if (options.layers) search_layers(report, verifier, inputs);
+    return report;
   }
+  Detector detector(engine);
+  std::vector<Image> drawings;
+  for (const std::string& path : options.images) {
+    report.inputs.push_back(verifier.check_image(path, detector, options.draw ? &drawings : nullptr));
+  }
+  if (options.draw) report.picture = stack(drawings);
   conclude(report);
+  if (options.layers) {
+    report.layers_input = first_failing_input(report);
+    const Image image = read_image(options.images[report.layers_input]);
+    search_layers(report, verifier, network_inputs(engine, detector.recipe(), image));
+  }
   return report;
 }
 

@@ -4,7 +4,7 @@
 #include "boxkiln/image.h"
 #include "check/compare_boxes.h"
 #include "check/compare_tensors.h"
-#include "check/reference_model.h"
+#include "check/layers.h"
 
 namespace boxkiln {
 
@@ -13,12 +13,14 @@ struct VerifyOptions {
   std::optional<double> rtol;
   std::optional<double> atol;
   bool draw = false;
+  bool layers = false;
 };
 
 struct VerifiedInput {
   std::string source;  ///< Empty for the generated picture.
   std::vector<TensorComparison> tensors;
   std::vector<BoxComparison> boxes;
+  std::string fault;  ///< Why the engine gave no boxes, if it failed to.
 };
 
 struct VerifyReport {
@@ -31,6 +33,9 @@ struct VerifyReport {
   bool detections_checked = false;
   bool passed = false;
   std::string conclusion;  ///< The reason, as a sentence.
+  /// If asked for: the search on one of the inputs, the first that fails if any does.
+  std::optional<LayerReport> layers;
+  std::size_t layers_input = 0;
   Image picture;  ///< If asked for: each image with the reference's boxes, beside it with the engine's.
 };
 

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "base/convert.h"
 #include "boxkiln/image.h"
@@ -45,6 +46,39 @@ TEST_P(VerifyCommand, FailsWhenOneBiasIsDropped) {
                   .printed("FAILED", 1));
 }
 
+TEST_P(VerifyCommand, NamesTheLayerWithOneChangedWeight) {
+  REQUIRE_CORPUS();
+  const std::string model = corpus_path("models/ultraface_rfb_320.onnx");
+  EXPECT_TRUE(verify({model, "--layers"}).printed("tensors compared\n  all agree\nPASSED"));
+
+  ModelSource source = read_source(model, {});
+  apply_options(source, {});
+  Graph& graph = source.contents.graph;
+  const Node& layer = *std::ranges::find_if(graph.nodes.begin() + 12, graph.nodes.end(),
+                                            [](const Node& node) { return node.as<Conv>() != nullptr; });
+  Tensor& weights = graph.values[layer.inputs[kLayerWeights]].constant;
+  weights = weights.clone();
+  weights.values<float>()[4] += 5;
+  write("changed.engine", encode_engine(source.contents));
+  const std::string tensor = graph.values[layer.outputs[0]].name;
+  const Outcome outcome = verify({model, "--engine", "changed.engine", "--layers"});
+  EXPECT_TRUE(outcome.printed(text("(Conv), tensor '{}' ", tensor), 1));
+  EXPECT_TRUE(outcome.printed("\n  largest error ", 1));
+  const Outcome in_fp16 =
+      verify({model, "--engine", "changed.engine", "--layers", "--json", "--precision", "fp16"});
+  EXPECT_EQ(nlohmann::json::parse(in_fp16.out)["layers"]["first_difference"]["name"], tensor);
+}
+
+TEST_P(VerifyCommand, ReadsTheLayersOfAModelWithExternalWeights) {
+  const Tensor shift = wavy_tensor({1024}, 0);
+  write("in/shift.bin", {reinterpret_cast<const char*>(shift.bytes().data()), shift.bytes().size()});
+  OnnxWriter writer;
+  writer.input("x", {1024}).external_constant("shift", type_of(shift), "shift.bin");
+  write("in/m.onnx",
+        writer.node("Add", {"x", "shift"}, {"sum"}).node("Exp", {"sum"}, {"y"}).output("y").bytes());
+  EXPECT_TRUE(verify({"in/m.onnx", "--layers"}).printed("2 tensors compared\n  all agree"));
+}
+
 TEST_P(VerifyCommand, HonoursTolerances) {
   write("m.onnx", small_model());
   write("other.onnx", small_model({1, 3, 8, 8}, 3));
@@ -52,6 +86,14 @@ TEST_P(VerifyCommand, HonoursTolerances) {
       boxkiln({"build", "other.onnx", "-o", "other.engine", "--device", GetParam()}).printed("built"));
   EXPECT_TRUE(verify({"m.onnx", "--engine", "other.engine"}).printed("FAILED", 1));
   EXPECT_TRUE(verify({"m.onnx", "--engine", "other.engine", "--atol", "2"}).printed("PASSED"));
+}
+
+TEST_P(VerifyCommand, AllowsForAReferenceThatComputesInFp16) {
+  OnnxWriter writer;
+  writer.input("x", {1024}).node("Cast", {"x"}, {"half"}, {{"to", 10}});
+  writer.node("Cast", {"half"}, {"wide"}, {{"to", 1}}).constant("power", make_tensor<float>({}, {12}));
+  write("m.onnx", writer.node("Pow", {"wide", "power"}, {"y"}).output("y").bytes());
+  EXPECT_TRUE(verify({"m.onnx"}).printed("PASSED"));
 }
 
 TEST_P(VerifyCommand, DoesNotPassOnNothing) {
