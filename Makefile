@@ -2,6 +2,7 @@ ENV := $(CURDIR)/.env
 LINT_ENV := $(CURDIR)/.env-lint
 DEMO_ENV := $(CURDIR)/.env-demo
 TEST_ENV := $(CURDIR)/.env-test
+FAMILIES_ENV := $(CURDIR)/.env-families
 BENCH_PACKAGES := $(CURDIR)/.env-bench
 JOBS ?= $(shell nproc)
 export PATH := $(ENV)/bin:$(PATH)
@@ -11,7 +12,7 @@ export CCACHE_NOHASHDIR := 1
 
 sources = $(shell find include src cli tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
 
-.PHONY: all test demo bundle bench lint format
+.PHONY: all test test-families demo bundle bench lint format
 
 all: build/build.ninja
 	ninja -C build -j$(JOBS)
@@ -35,14 +36,24 @@ $(BENCH_PACKAGES)/.installed: $(TEST_ENV)/.installed
 	$(TEST_ENV)/bin/python -m pip install --quiet --no-deps --upgrade --target $(@D) -r bench/requirements.txt
 	touch $@
 
+# Ultralytics' own list of needs has an OpenCV that wants a display, and packages for training.
+$(FAMILIES_ENV)/.installed: $(TEST_ENV)/.installed tests/families/requirements.txt
+	$(TEST_ENV)/bin/python -m venv --system-site-packages --without-pip $(@D)
+	$(@D)/bin/python -m pip install --quiet -r tests/families/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --no-deps 'ultralytics>=8.4.190,<9'
+	touch $@
+
 test: all $(TEST_ENV)/.installed
 	build/bin/boxkiln_tests --gtest_brief=1
 	if [ -e build/bin/boxkiln_cuda_tests ]; then build/bin/boxkiln_cuda_tests --gtest_brief=1; fi
 	$(TEST_ENV)/bin/python -m pytest
 
+test-families: all $(FAMILIES_ENV)/.installed
+	$(FAMILIES_ENV)/bin/python -m pytest tests/families tests/oracles/test_resizing.py -m ''
+
 demo: all $(DEMO_ENV)/.installed
 	$(DEMO_ENV)/bin/python examples/demo/fetch.py demo
-	build/bin/boxkiln detect demo/detr-resnet-50.onnx demo/coffee.png --recipe detr -o demo/boxes.png
+	build/bin/boxkiln detect demo/detr-resnet-50.onnx demo/coffee.png -o demo/boxes.png
 
 bundle: all
 	scripts/make-bundle build $(ENV) build/bundle

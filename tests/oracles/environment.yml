@@ -7,7 +7,7 @@ dependencies:
   - pytest >=8,<10
   - pytorch >=2.6,<3 cpu_generic*
   - torchvision >=0.21,<1 cpu*
-  - onnx >=1.17,<2
+  - onnx 1.22.*
   - onnxruntime >=1.22,<2 *cpu*
   - scikit-learn >=1.5,<2
   - pillow >=11,<13

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = os.environ.get("BOXKILN_PROGRAM", ROOT / "build/bin/boxkiln")
 
 
