@@ -41,6 +41,16 @@ Recipe with_channels(const Recipe& recipe, const std::string& order) {
   return make_recipe(spec);
 }
 
+/// A user who names the preset can do without a note that cannot be read.
+Recipe with_names_of(const ModelSource& source, const Recipe& preset) {
+  try {
+    return with_own_names(preset, source.contents.notes);
+  } catch (const Error& error) {
+    print_notice(text("{}: going on without its class names: {}", source.name, error.what()));
+    return preset;
+  }
+}
+
 }  // namespace
 
 ModelOptions::ModelOptions() {
@@ -140,9 +150,8 @@ std::string ModelOptions::locate_unless_built_in(const std::string& name,
 BuildOptions ModelOptions::build_for(const ModelSource& source) const {
   BuildOptions build = build_;
   if (!recipe_.empty()) build.recipe = Recipe::load(locate_unless_built_in(recipe_, recipe_presets()));
-  if (find_built_in(recipe_presets(), recipe_) && !overrides_.labels)
-    build.recipe =
-        with_subject(source.name, [&] { return with_own_names(*build.recipe, source.contents.notes); });
+  if (build.recipe && find_built_in(recipe_presets(), recipe_) && !overrides_.labels)
+    build.recipe = with_names_of(source, *build.recipe);
   if (!changes_recipe()) return build;
   if (!build.recipe) build.recipe = recipe_of(source, build, load_, overrides_);
   RecipeOverrides overrides = overrides_;

@@ -110,7 +110,8 @@ void Decoder::choose_labels(const RecipeSpec& spec, std::int64_t class_count) {
   if (spec.labels.empty() || class_count == 0 || class_count == std::ssize(spec.labels)) {
     labels_ = spec.labels;
   } else if (spec.label_set.empty()) {
-    fail_input("there are {} labels, but the model has {} classes", spec.labels.size(), class_count);
+    fail_input("there are {} labels, but the model has {} classes; see --labels", spec.labels.size(),
+               class_count);
   } else {
     notices_.push_back(
         text("the model has {} classes and label set '{}' has {}, so classes go by number; see --labels",

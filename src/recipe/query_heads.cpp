@@ -25,7 +25,8 @@ BoxUnits units_of(const HeadSpec& head) {
 
 Queries take_queries(NetworkOutputs& outputs) {
   const NetworkOutput boxes = take_preferring(
-      outputs, "boxes (BxNx4)", [](Output it) { return it.columns() == 4 && !it.is_raw(); },
+      outputs, "boxes (BxNx4)",
+      [](Output it) { return it.columns() == 4 && (!it.is_raw() || it.mentions("pred_boxes")); },
       {"pred_boxes", "dets"}, "box");
   const NetworkOutput logits = take_preferring(
       outputs, "class scores for each box",

@@ -38,6 +38,10 @@ TEST_F(Usage, ARecipeIsRecognisedChosenOrEdited) {
             std::string::npos);
   EXPECT_TRUE(boxkiln({"detect", "m.engine", "a.png", "--recipe", "yolov10"}).printed("dog 0.400"));
 
+  write("bad.onnx", PlantedModel(model).metadata("names", "{0: 'cat'").bytes());
+  EXPECT_TRUE(boxkiln({"detect", "bad.onnx", "a.png"}).refused("metadata 'names'"));
+  EXPECT_TRUE(boxkiln({"detect", "bad.onnx", "a.png", "--recipe", "yolov10"}).printed("bicycle 0.400"));
+
   write("m.onnx", model.metadata("end2end", "True").bytes());
   EXPECT_TRUE(boxkiln({"detect", "m.onnx", "a.png", "--score", "0.5"}).printed("0 detections"));
   EXPECT_TRUE(boxkiln({"bench", "m.onnx", "--image", "a.png", "--runs", "1", "--idle", "0"})

@@ -37,8 +37,8 @@ Blend antialiased(int position, int source_size, int target_size, bool is_cubic)
   const double widening = std::max(step, 1.0);
   const double reach = (is_cubic ? 2 : 1) * widening;
   const double centre = (position + 0.5) * step;
-  Blend blend{std::max(static_cast<int>(centre - reach + 0.5), 0)};
-  const int end = std::min(static_cast<int>(centre + reach + 0.5), source_size);
+  Blend blend{std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0)};
+  const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), source_size);
   for (int at = blend.first; at < end; ++at) {
     const double distance = (at - centre + 0.5) * (1 / widening);
     blend.weights.push_back(is_cubic ? cubic(distance, -0.5) : triangle(distance));
