@@ -97,7 +97,15 @@ def test_fp16_keeps_the_best_boxes(boxkiln, gpu, export):
     assert len(lacking_partners(wanted, json.loads(result.stdout)["detections"], 0, 0.03, 2)) <= 2
 
 
-@every_model
+@pytest.mark.parametrize("name", cases(["yolo11_half"]))
+def test_a_half_export_keeps_the_best_boxes(boxkiln, device, export):
+    """Here it is the framework that computes in FP16."""
+    photo = export.photos[0]
+    found = json.loads(boxkiln("detect", export.model, photo, "--device", device, "--json").stdout)
+    assert len(lacking_partners(export.detections(photo)[:20], found["detections"], 0, 0.03, 2)) <= 2
+
+
+@pytest.mark.parametrize("name", cases(name for name in exports.FRAMEWORK_OF if name != "yolo11_half"))
 def test_detect_with_no_flags_gives_the_frameworks_boxes(boxkiln, device, export):
     lines = boxkiln("detect", export.model, *export.photos, "--device", device, "--json").stdout.splitlines()
     for photo, line in zip(export.photos, lines, strict=True):

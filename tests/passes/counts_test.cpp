@@ -147,6 +147,19 @@ TEST_P(Counts, RowsCanBeJoinedSummedAndWrittenBack) {
             "KeptRows");
 }
 
+TEST_P(Counts, TheRowsOfSeveralPicturesShareALayerAndPartAgain) {
+  const ValueId second = take(s.input({kRows, 8}), where(over(scores, 0.5F)));
+  const ValueId third = take(s.input({9, 8}), where(over(s.input({9}), 0)));
+  const ValueId layer = matmul(s, s.concat({rows, second, third}, 0), s.weights({8, 6}));
+  std::vector<ValueId> bounds{s.list({0})};
+  for (const ValueId part : {rows, second, third}) bounds.push_back(sum(s, bounds.back(), count_of(part)));
+  const ValueId pairs = s.add(Reshape(), {layer, s.concat({bounds[3], s.list({-1, 2})}, 0)});
+  const auto between = [&](int start, int end) {
+    return s.add(Slice(), {pairs, bounds[start], bounds[end]});
+  };
+  EXPECT_EQ(left_after_passes({between(0, 1), between(1, 2), between(2, 3)}), "KeptRows KeptRows KeptRows");
+}
+
 TEST_P(Counts, RowsThatAreNotKeptMayHoldBadIndices) {
   const ValueId passes = s.apply(F::greater, {scores, threshold});
   const ValueId positions = s.apply(F::where, {passes, s.list({2}), s.list({1000})});

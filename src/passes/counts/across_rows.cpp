@@ -7,7 +7,7 @@
 #include "graph/ops/gather.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/roi_align.h"
-#include "passes/counts/rows.h"
+#include "passes/counts/sizes.h"
 
 namespace boxkiln::passes::counts {
 namespace {
@@ -165,6 +165,38 @@ bool join_rows(Rewriter& rewriter, const Node& node) {
                       .data = joined,
                       .shape = rewriter.shape(joined),
                       .axis = parts[0].axis});
+}
+
+bool take_joined_part(Rewriter& rewriter, const Node& node) {
+  enum Input { kData, kStart, kEnd, kAxis, kStep };
+  std::optional<Rows> rows =
+      node.as<Slice>() != nullptr ? rows_of(rewriter, node.inputs[kData]) : std::nullopt;
+  if (!rows || !has_plain_data(*rows)) return false;
+  const auto is = [&](Input setting, std::int64_t wanted, std::int64_t otherwise) {
+    if (node.input(setting) == kNoValue) return wanted == otherwise;
+    const std::optional<Size> size = size_of(rewriter, node.input(setting));
+    return size && size->is_fixed() && size->factor == wanted;
+  };
+  const auto terms = [&](Input bound) {
+    const std::optional<Size> size = size_of(rewriter, node.inputs[bound]);
+    return size ? size->terms() : std::nullopt;
+  };
+  const std::optional<std::vector<ValueId>> before = terms(kStart);
+  const std::vector<ValueId> parts = parts_of(rewriter, rows->flags);
+  if (!is(kAxis, rows->axis, 0) || !is(kStep, 1, 1) || !before || before->size() >= parts.size())
+    return false;
+  const auto part = parts.begin() + std::ssize(*before);
+  if (*before != std::vector(parts.begin(), part) || terms(kEnd) != std::vector(parts.begin(), part + 1))
+    return false;
+
+  std::int64_t start = 0;
+  for (const ValueId flags : *before) start += rewriter.shape(flags)[0];
+  const std::int64_t capacity = rewriter.shape(*part)[0];
+  RowWriter writer(rewriter, node);
+  rows->data = writer.cut(writer.data_of(*rows), rows->axis, start, capacity);
+  rows->flags = *part;
+  rows->shape[rows->axis] = capacity;
+  return writer.give(*rows);
 }
 
 bool reduce_rows(Rewriter& rewriter, const Node& node) {

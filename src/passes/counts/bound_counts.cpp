@@ -12,9 +12,9 @@ bool bound_counts(Rewriter& rewriter, const Node& node) {
   if (fold_constants(rewriter, node)) return true;
   if (rewriter.is_typed(node)) return merge_duplicates(rewriter, node);
   if (node.as<KeptRows>() != nullptr) return false;
-  constexpr Rule kRules[] = {fold_sizes,  bound_non_zero,  bound_top_k,     bound_kept_boxes,
-                             gather_rows, scatter_rows,    reduce_rows,     pass_row_wise,
-                             join_rows,   take_first_rows, drop_empty_guard};
+  constexpr Rule kRules[] = {fold_sizes,  bound_non_zero,  bound_top_k,      bound_kept_boxes,
+                             gather_rows, scatter_rows,    reduce_rows,      pass_row_wise,
+                             join_rows,   take_first_rows, drop_empty_guard, take_joined_part};
   return std::ranges::any_of(kRules, [&](Rule rule) { return rule(rewriter, node); });
 }
 

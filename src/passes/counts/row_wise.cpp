@@ -69,6 +69,7 @@ class RowWise {
       if (!is_among(kSized, node_) || inputs_.size() != (node_.as<Slice>() != nullptr ? 3 : 2)) return false;
       input.sizes = sizes_of(rewriter_, value);
       const auto fits = [&](const Size& size) {
+        if (size.form == Size::Form::sum) return size.terms() == parts_of(rewriter_, flags_);
         return size.is_fixed() || (size.form == Size::Form::plain && counts_with(size.flags));
       };
       if (!input.sizes || !std::ranges::all_of(input.sizes->elements, fits)) return false;

@@ -56,8 +56,8 @@ ValueId RowWriter::gather(ValueId data, ValueId positions, int axis) {
   return add(op, {data, positions});
 }
 
-ValueId RowWriter::first(ValueId value, int axis, std::int64_t count) {
-  return add(Slice(), {value, integers({0}), integers({count}), integers({axis})});
+ValueId RowWriter::cut(ValueId value, int axis, std::int64_t start, std::int64_t count) {
+  return add(Slice(), {value, integers({start}), integers({start + count}), integers({axis})});
 }
 
 ValueId RowWriter::data_of(const Rows& rows) {

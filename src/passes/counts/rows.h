@@ -46,7 +46,7 @@ class RowWriter {
   ValueId reshape(ValueId value, const Shape& shape);
   ValueId expand(ValueId value, const Shape& shape);
   ValueId gather(ValueId data, ValueId positions, int axis);
-  ValueId first(ValueId value, int axis, std::int64_t count);
+  ValueId cut(ValueId value, int axis, std::int64_t start, std::int64_t count);
 
   /// All the rows, at their full shape.
   ValueId data_of(const Rows& rows);
@@ -79,6 +79,8 @@ bool gather_rows(Rewriter& rewriter, const Node& node);
 /// Writing rows back to where a NonZero found them.
 bool scatter_rows(Rewriter& rewriter, const Node& node);
 bool join_rows(Rewriter& rewriter, const Node& node);
+/// A Slice that takes joined rows apart again, by their counts.
+bool take_joined_part(Rewriter& rewriter, const Node& node);
 bool reduce_rows(Rewriter& rewriter, const Node& node);
 
 }  // namespace boxkiln::passes::counts

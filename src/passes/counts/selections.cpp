@@ -123,7 +123,8 @@ bool bound_top_k(Rewriter& rewriter, const Node& node) {
   if (normalize_axis(op->axis, rows->shape.size()) != rows->axis || !is_list(rows->shape, rows->axis))
     return false;
   const std::optional<Size> count = size_of(rewriter, node.inputs[1]);
-  if (!count || count->flags != rows->flags || count->factor != 1 || count->form == Size::Form::is_zero)
+  if (!count || count->flags != rows->flags || count->factor != 1 ||
+      (count->form != Size::Form::plain && count->form != Size::Form::capped))
     return false;
   const std::int64_t k =
       std::min(rows->capacity(), count->form == Size::Form::capped ? count->most : INT64_MAX);
@@ -188,8 +189,8 @@ bool take_first_rows(Rewriter& rewriter, const Node& node) {
     shorter.limit = count;
     return give_kept_boxes(writer, shorter, suppression->inputs, *rows);
   }
-  rows->data = writer.first(writer.data_of(*rows), rows->axis, count);
-  rows->flags = writer.first(rows->flags, 0, count);
+  rows->data = writer.cut(writer.data_of(*rows), rows->axis, 0, count);
+  rows->flags = writer.cut(rows->flags, 0, 0, count);
   rows->shape[rows->axis] = count;
   return writer.give(*rows);
 }

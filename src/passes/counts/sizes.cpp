@@ -22,6 +22,11 @@ constexpr std::int64_t kLargestFactor = std::int64_t{1} << 30;
 
 std::optional<Size> combine(Function function, Size a, Size b) {
   if (a.is_fixed()) std::swap(a, b);
+  if (const auto added = b.terms(); function == Function::add && !a.is_fixed() && a.terms() && added) {
+    a.others.insert(a.others.end(), added->begin(), added->end());
+    if (!a.others.empty()) a.form = Form::sum;
+    return a;
+  }
   if (!b.is_fixed() || a.form != Form::plain) return {};
   if (function == Function::equal) {
     if (a.is_fixed()) return Size{a.factor == b.factor ? 1 : 0};
@@ -169,6 +174,13 @@ class Tracer {
 
 }  // namespace
 
+std::optional<std::vector<ValueId>> Size::terms() const {
+  if (factor != (is_fixed() ? 0 : 1) || (form != Form::plain && form != Form::sum)) return {};
+  std::vector<ValueId> all = others;
+  if (!is_fixed()) all.insert(all.begin(), flags);
+  return all;
+}
+
 Tensor Sizes::at(std::int64_t count) const {
   Shape numbers;
   for (const Size& size : elements) numbers.push_back(size.is_fixed() ? size.factor : size.factor * count);
@@ -182,6 +194,11 @@ std::optional<Sizes> sizes_of(const Rewriter& rewriter, ValueId value) {
 std::optional<Size> size_of(const Rewriter& rewriter, ValueId value) {
   const std::optional<Sizes> sizes = sizes_of(rewriter, value);
   return sizes && sizes->elements.size() == 1 ? std::optional(sizes->elements[0]) : std::nullopt;
+}
+
+std::vector<ValueId> parts_of(const Rewriter& rewriter, ValueId flags) {
+  const Node* joined = rewriter.producer<Concat>(flags);
+  return joined != nullptr ? joined->inputs : std::vector{flags};
 }
 
 bool fold_sizes(Rewriter& rewriter, const Node& node) {
