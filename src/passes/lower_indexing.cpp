@@ -1,11 +1,10 @@
-#include "passes/lower_indexing.h"
-
 #include "graph/indexing.h"
 #include "graph/node_writer.h"
 #include "graph/operands.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/sequence.h"
 #include "passes/place_parts.h"
+#include "passes/rules.h"
 
 namespace boxkiln::passes {
 namespace {

@@ -1,7 +1,6 @@
 #include "base/convert.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/reshape.h"
-#include "passes/lower_indexing.h"
 #include "passes/rules.h"
 
 namespace boxkiln::passes {
@@ -62,8 +61,7 @@ bool lower_gather(Rewriter& rewriter, const Node& node, const Gather& op) {
 bool lower_movement(Rewriter& rewriter, const Node& node) {
   if (const auto* op = node.as<Split>()) return lower_split(rewriter, node, *op);
   if (const auto* op = node.as<Gather>()) return lower_gather(rewriter, node, *op);
-  if (!node.as<Squeeze>() && !node.as<Unsqueeze>() && !node.as<Flatten>())
-    return lower_indexing(rewriter, node);
+  if (!node.as<Squeeze>() && !node.as<Unsqueeze>() && !node.as<Flatten>()) return false;
   return rewriter.replace(node, rewriter.reshape(node.name, node.inputs[0], rewriter.shape(node.outputs[0])));
 }
 

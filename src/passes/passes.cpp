@@ -19,6 +19,7 @@ constexpr Rule kSimplifying[] = {
     expand_composites,
     bound_counts,
     bound_suppression,
+    when_typed<lower_indexing>,
     when_typed<lower_movement>,
     when_typed<lower_layers>,
     // Merging comes twice, the second time for the neighbours that identities stood between.

@@ -16,6 +16,8 @@ bool bound_suppression(Rewriter& rewriter, const Node& node);
 
 // The rest are given typed nodes only.
 
+/// CumSum, GatherND and scatters at constant indices become operators that every device has.
+bool lower_indexing(Rewriter& rewriter, const Node& node);
 /// Squeeze, Unsqueeze, Flatten, Split and evenly spaced Gather become Reshape and Slice.
 bool lower_movement(Rewriter& rewriter, const Node& node);
 /// Gemm, BatchNorm, 1-D windows, vector products and the old Softmax become the forms that back ends run.

@@ -1,6 +1,7 @@
 """ONNX's own operator tests, through `boxkiln run`: each one passes or is refused, and none is wrong.
 
-BOXKILN_NODE_CASES=REGEX picks cases by name, and BOXKILN_NODE_STRIDE=N every Nth of those.
+BOXKILN_NODE_FILTER=REGEX picks cases by name, and BOXKILN_NODE_STRIDE=N every Nth of those.
+BOXKILN_NODE_CASES names their folder, for an onnx package that has none.
 """
 
 import json
@@ -14,9 +15,9 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
-# What passes of the cases of this version. Raise it when more do.
-RECORDED_VERSION = "1.22"
+CASES = Path(os.environ.get("BOXKILN_NODE_CASES", Path(onnx.__file__).parent / "backend/test/data/node"))
+# The cases of ONNX 1.22, and how many pass. Raise that when more do.
+RECORDED_CASES = 1765
 RECORDED_PASSES = 1320
 REFUSED = 2
 
@@ -76,8 +77,8 @@ def judge(boxkiln, device, case, scratch):
 @pytest.mark.filterwarnings("ignore:metadata on a dtype")
 def test_each_case_passes_or_is_refused(boxkiln, device, tmp_path, capsys, request):
     every = sorted(path.parent for path in CASES.glob("*/model.onnx"))
-    assert every, f"onnx {onnx.__version__} has no cases in {CASES}"
-    cases = [case for case in every if re.search(os.environ.get("BOXKILN_NODE_CASES", ""), case.name)]
+    assert every, f"onnx {onnx.__version__} has no cases in {CASES}: set BOXKILN_NODE_CASES"
+    cases = [case for case in every if re.search(os.environ.get("BOXKILN_NODE_FILTER", ""), case.name)]
     cases = cases[:: int(os.environ.get("BOXKILN_NODE_STRIDE", "1"))]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda case: judge(boxkiln, device, case, tmp_path), cases))
@@ -88,11 +89,11 @@ def test_each_case_passes_or_is_refused(boxkiln, device, tmp_path, capsys, reque
     with capsys.disabled():
         if request.config.getoption("verbose") > 0:
             print("", *lines["refused"], sep="\n")
-        print(f"\nONNX {onnx.__version__} node tests on {device}: of {len(cases)}, {counts}")
+        print(f"\nONNX node tests on {device}: of {len(cases)}, {counts}")
 
     assert not lines["wrong"], "\n".join(lines["wrong"])
     assert lines["passed"]
     if cases == every:
-        is_recorded = onnx.__version__.startswith(f"{RECORDED_VERSION}.")
-        assert is_recorded or os.environ.get("CI") != "true", f"the count is for onnx {RECORDED_VERSION}"
+        is_recorded = len(every) == RECORDED_CASES
+        assert is_recorded or os.environ.get("CI") != "true", "the count is for onnx 1.22"
         assert not is_recorded or len(lines["passed"]) >= RECORDED_PASSES

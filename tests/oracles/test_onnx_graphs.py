@@ -229,6 +229,17 @@ def test_nothing_flows_through_layers(write, check):
     check(model, inputs | {"keep": np.zeros(5, bool)}, inputs | {"keep": np.arange(5) < 2})
 
 
+def test_an_input_may_be_empty(write, check):
+    model = write("""
+        g (float[N, 4] boxes, float[2, 4] extra) => (float[N, 4] y, float[M, 4] all, float[4] total)
+          <int64[1] first = {0}> {
+            y = Sigmoid(boxes)
+            all = Concat<axis = 0>(y, extra)
+            total = ReduceSum<keepdims = 0>(y, first)
+        }""")
+    check(model, *({"boxes": floats(count, 4), "extra": floats(2, 4)} for count in (0, 3)))
+
+
 def test_quantized_layers_take_a_scale_for_each_filter(write, check):
     model = write("""
         g (uint8[2, 4, 5, 6] x, int8[6, 2, 3, 3] w, int32[6] b, uint8[3, 3] m)
