@@ -1,5 +1,6 @@
 """Times detectors from their frameworks' own exporters at batch 1 in FP16, beside PyTorch."""
 
+import copy
 import os
 import sys
 import tempfile
@@ -86,12 +87,14 @@ class Side:
     def prepare(self, mode: str) -> Entry:
         torch.backends.cudnn.benchmark = True
         module = torch.load(self.stem.with_suffix(".pt"), DEVICE, weights_only=False)
+        spare = copy.deepcopy(module)
         fixed = partial(Graphed, mode=mode) if mode in INDUCTOR_OPTIONS else InHalf
         self.run = partial(self.model.accelerate(module, fixed, InHalf), self.model.picture().to(DEVICE))
+        eager = partial(self.model.accelerate(spare, InHalf, InHalf), *self.run.args)
+        timing.rehearse(eager)
         with timing.gpu_to_ourselves():
             # cuDNN chooses its algorithms here, undisturbed.
-            spare = torch.load(self.stem.with_suffix(".pt"), DEVICE, weights_only=False)
-            self.model.accelerate(spare, InHalf, InHalf)(*self.run.args)
+            eager()
         return {"error": self.error_of(self.run())}
 
     def measure(self) -> Entry:

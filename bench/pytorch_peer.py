@@ -1,8 +1,8 @@
 """PyTorch's fastest ways to run a case: FP16, channels-last, in a CUDA graph."""
 
 import statistics
-import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import checks
@@ -126,15 +126,12 @@ class Peer:
         return facts
 
     def rehearse(self) -> dict[str, float]:
-        """Loads the kernels for cuDNN's benchmark, with no lock held. The choices end with the thread."""
         fast = {"device": DEVICE, "dtype": torch.float16, "memory_format": torch.channels_last}
         self.module, self.pictures = self.module.to(**fast), self.pictures.to(**fast)
         torch.backends.cudnn.benchmark = True
         torch.cuda.empty_cache()
         for network in filter(None, (self.module, with_cudnn_fusion(self.module))):
-            thread = threading.Thread(target=network, args=(self.pictures,))
-            thread.start()
-            thread.join()
+            timing.rehearse(partial(network, self.pictures))
         torch.cuda.empty_cache()
         return {}
 

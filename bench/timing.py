@@ -38,6 +38,13 @@ def gpu_to_ourselves() -> Iterator[None]:
             HAS_LOCK.clear()
 
 
+def rehearse(work: Callable[[], object]) -> None:
+    """Loads the kernels for cuDNN's benchmark, with no lock held. Its choices end with the thread."""
+    thread = threading.Thread(target=torch.no_grad()(work))
+    thread.start()
+    thread.join()
+
+
 def capture(work: Callable[[], Any]) -> Callable[[], Any]:
     """The same work as one CUDA graph."""
     # The first call compiles, which takes long, and takes the lock itself for what it times.
