@@ -6,8 +6,8 @@ target_include_directories(boxkiln_test_support PUBLIC .)
 target_link_libraries(boxkiln_test_support PUBLIC boxkiln GTest::gtest)
 set_source_files_properties(support/corpus.cpp PROPERTIES COMPILE_DEFINITIONS
                             BOXKILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-# Test code is not worth the optimiser's time.
-target_compile_options(boxkiln_test_support PUBLIC -O0)
+# Test code is not worth the optimiser's time. This level costs next to none, and halves the programs' size.
+target_compile_options(boxkiln_test_support PUBLIC -Og)
 
 add_library(boxkiln_test_main OBJECT main.cpp)
 target_link_libraries(boxkiln_test_main PUBLIC GTest::gtest)
