@@ -89,6 +89,7 @@ Json layers_json(const LayerReport& layers, std::size_t input) {
             {"first_difference", layers.first ? layer_json(*layers.first) : Json()},
             {"only_when_fused", layers.only_when_fused},
             {"choices", Json::array()},
+            {"drifting", layers.drifting.size()},
             {"compared", Json::array()}};
   for (const LayerComparison& layer : layers.choices) json["choices"].push_back(layer_json(layer));
   for (const LayerComparison& layer : layers.compared) json["compared"].push_back(layer_json(layer));
@@ -173,8 +174,13 @@ void print_layers(const VerifyReport& report) {
   }
   if (layers.choices.size() > kMostChoices)
     print(text("  and so do {} more", layers.choices.size() - kMostChoices));
+  if (!layers.drifting.empty()) {
+    print(text("  {} outside the tolerance by errors that their inputs had, from {}", layers.drifting.size(),
+               describe_layer(layers.drifting[0])));
+  }
   if (!layers.first) {
-    print(layers.choices.empty() ? "  all agree" : "  all others agree, given the reference's choices");
+    print(text("  all {}agree{}", layers.choices.empty() && layers.drifting.empty() ? "" : "others ",
+               layers.choices.empty() ? "" : ", given the reference's choices"));
     if (!report.passed && layers.choices.empty())
       print("  no node is at fault: try --ignore-plans and --tactics own, and check the recipe");
     return;

@@ -1,6 +1,7 @@
 #include "check/layers.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "graph/ops/elementwise.h"
@@ -13,6 +14,9 @@ namespace {
 constexpr std::size_t kGuessedBytes = std::size_t{1} << 20;
 /// Each is a kernel or two for a device to compile, and a buffer to hold.
 constexpr std::size_t kMostAtOnce = 1024;
+
+/// A node that makes its inputs' errors no more than this much larger is not their cause.
+constexpr double kMostGrowth = 4;
 
 struct Layer {
   std::string name;
@@ -71,7 +75,10 @@ class LayerFinder {
       if (std::ranges::count(search_.wrong_outputs, layers_[index].name) > 0 && differs_alone(index))
         suspect = index;
     }
-    if (!suspect) return std::move(report_);
+    if (!suspect) {
+      if (!search_.wrong_outputs.empty() && !report_.drifting.empty()) report_.first = report_.drifting[0];
+      return std::move(report_);
+    }
     while (const std::optional<std::size_t> earlier = earlier_cause(*suspect)) suspect = earlier;
     report_.first = differing_.at(*suspect);
     report_.only_when_fused = report_.compared[*suspect].tensor.passed;
@@ -92,21 +99,34 @@ class LayerFinder {
         const std::size_t index = report_.compared.size();
         report_.compared.push_back(layer);
         if (layer.tensor.passed) continue;
-        if (!choices_.contains(index)) {
+        if (choices_.contains(index)) {
+          report_.choices.push_back(std::move(layer));
+        } else if (is_inherited(index, layer.tensor)) {
+          report_.drifting.push_back(std::move(layer));
+        } else {
           differing_[index] = std::move(layer);
           return index;
         }
-        report_.choices.push_back(std::move(layer));
       }
     }
     return {};
+  }
+
+  /// A clip, say, keeps its input's error but narrows the values, and with them the tolerance.
+  bool is_inherited(std::size_t index, const TensorComparison& tensor) const {
+    if (tensor.overflowed || tensor.largest_error == 0 || !std::isfinite(tensor.worst_share)) return false;
+    return std::ranges::any_of(layers_before(index, false), [&](std::size_t layer) {
+      const TensorComparison& input = report_.compared[layer].tensor;
+      const double gain = input.empty ? 1 : std::max(tensor.largest_value / input.largest_value, 1.0);
+      return tensor.largest_error <= kMostGrowth * gain * input.largest_error;
+    });
   }
 
   /// With one layer as the only output, all before it is fused as it is in the engine.
   bool differs_alone(std::size_t index) {
     if (choices_.contains(index) || agreeing_alone_.contains(index)) return false;
     LayerComparison layer = compare(index, index + 1)[0];
-    if (layer.tensor.passed) {
+    if (layer.tensor.passed || is_inherited(index, layer.tensor)) {
       agreeing_alone_.insert(index);
       return false;
     }

@@ -18,6 +18,9 @@ struct LayerReport {
   /// Rankings, tests and roundings that came out otherwise from inputs that agree, as near ties do. What
   /// follows them was given the reference's choice.
   std::vector<LayerComparison> choices;
+  /// Outside the tolerance, but by an error that their inputs had already.
+  std::vector<LayerComparison> drifting;
+  /// The first whose error is its own. If there is none and an output is wrong, the first that drifts.
   std::optional<LayerComparison> first;
   /// `first` agrees while the tensors before it are read too, which keeps their nodes from being fused.
   bool only_when_fused = false;

@@ -92,6 +92,19 @@ TEST_F(LayerSearches, DoNotBlameALaterBatchForAFusedFault) {
   EXPECT_TRUE(report.only_when_fused);
 }
 
+TEST_F(LayerSearches, SeePastAnErrorThatANodeInherits) {
+  const ValueId wide = sum(s, s.input(float_list({1000, 0})), s.number(0));
+  const ValueId narrow = s.apply(Function::clip, {wide}, 0, 1);
+  const LayerReport report = find(sum(s, narrow, s.number(0)), [](Graph& graph) {
+    add_instead(graph, "n0", float_list({0.01F}));
+    add_instead(graph, "n2", float_list({0.5F}));
+  });
+  ASSERT_EQ(report.drifting.size(), 1);
+  EXPECT_EQ(report.drifting[0].origin.node, "n1");
+  ASSERT_TRUE(report.first);
+  EXPECT_EQ(report.first->origin.node, "n2");
+}
+
 TEST_F(LayerSearches, SeePastANearTie) {
   const ValueId scores = sum(s, s.input(float_list({1, 1, 0})), s.number(0));
   const ValueId best = s.graph.add_node("n1", std::make_shared<TopK>(), {scores, s.list({2})}, 2)[1];
