@@ -23,7 +23,9 @@ SOFTMAX_HEADS = [
 ]
 SIGMOID_HEADS = [
     Head("enc_score_head", 1.5, positives=200),
-    Head(r"(bbox_embed\.\d|bbox_head)\.layers\.2", 0.15),
+    # The anchors are so small that a pixel's error would spoil an IoU.
+    Head(r"bbox_head\.layers\.2", 0.15, (0, 0, 1.5, 1.5)),
+    Head(r"bbox_embed\.\d\.layers\.2", 0.15),
     Head("sampling_offsets", 0.3),
     Head(r"reg_conf\.layers\.1", 0.1),
     BRANCHES,
@@ -109,6 +111,9 @@ def make(name, picture):
         # As after training, the queries that are only just chosen then end with low scores.
         for head in model.model.decoder.class_embed:
             head.load_state_dict(model.model.enc_score_head.state_dict())
+        with torch.no_grad():
+            logits = model(pixel_values=pixels_of(processor, picture)).logits
+            model.model.decoder.class_embed[-1].bias -= logits.flatten().topk(30).values[-1]
     return model, processor
 
 

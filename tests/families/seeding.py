@@ -20,7 +20,8 @@ class Head:
 
     pattern: str
     spread: float
-    mean: float = 0
+    # For all channels, or for each.
+    mean: float | tuple[float, ...] = 0
     # For scores: how many logits are positive, in place of a mean.
     positives: int = 0
     # For a softmax: the channels of "no object", whose logit becomes 0.
@@ -60,7 +61,7 @@ def fit_layer(layer, inputs, head):
     scale = min(head.spread / values.std(), head.most_gain)
     mean = -scale * values.flatten().topk(head.positives).values[-1] if head.positives else head.mean
     layer.weight *= scale
-    layer.bias.copy_(mean - scale * centre)
+    layer.bias.copy_(torch.as_tensor(mean) - scale * centre)
     if head.background:
         layer.weight[head.background] = 0
         layer.bias[head.background] = 0

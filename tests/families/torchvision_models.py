@@ -44,6 +44,9 @@ MODELS = {
 def make(name, picture, **options):
     constructor, arguments, heads = MODELS[name]
     model = constructor(weights=None, weights_backbone=None, **(arguments | options)).eval()
+    if name == "faster_rcnn":
+        # Slivers along the picture's edges would win otherwise, and a rounding error spoils their IoU.
+        model.rpn.min_size = 24
     seed(model, lambda: model([to_tensor(picture)]), heads)
     return model
 
