@@ -160,6 +160,12 @@ TEST_P(Counts, TheRowsOfSeveralPicturesShareALayerAndPartAgain) {
   EXPECT_EQ(left_after_passes({between(0, 1), between(1, 2), between(2, 3)}), "KeptRows KeptRows KeptRows");
 }
 
+TEST_P(Counts, CuttingAFixedAxisAtTheCountIsLeftToTheHost) {
+  const ValueId line = s.add(Unsqueeze(), {take(scores, chosen), s.list({0})});
+  const std::string left = left_after_passes({s.add(Slice(), {line, s.list({0}), count_of(rows)})});
+  EXPECT_TRUE(left.ends_with("Slice")) << left;
+}
+
 TEST_P(Counts, RowsThatAreNotKeptMayHoldBadIndices) {
   const ValueId passes = s.apply(F::greater, {scores, threshold});
   const ValueId positions = s.apply(F::where, {passes, s.list({2}), s.list({1000})});

@@ -151,6 +151,8 @@ class RowWise {
       return types;
     };
     if (*one != times(1) || *two != times(2) || *all != times(capacity_)) return false;
+    // A fixed axis of size 1 that is cut at the count shrinks only when there are no rows.
+    if (node_.as<Slice>() != nullptr && output_types(0) != times(0)) return false;
     outputs_ = *all;
     const std::optional<Rows>& first = inputs_[0].rows;
     if (!first || (node_.as<Reshape>() == nullptr && node_.as<Flatten>() == nullptr)) return repeats_ == 1;
