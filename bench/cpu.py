@@ -16,8 +16,8 @@ import numpy as np
 import onnxruntime
 
 THREADS = (1, 2)
-TURNS = 3
-RUNS = 60
+TURNS = 8
+RUNS = 20
 WARM_UP_S = 0.2
 # For a model that leaves them free: batch, channels, height, width.
 FREE_SIZES = (1, 3, 480, 640)
