@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "base/lower_case.h"
 #include "base/shape.h"
 
 namespace boxkiln::cli {
@@ -18,11 +19,6 @@ std::optional<Number> whole_of(std::string_view value) {
   const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
   if (error != std::errc() || end != value.data() + value.size()) return std::nullopt;
   return number;
-}
-
-std::string lower_case(std::string value) {
-  std::ranges::transform(value, value.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return value;
 }
 
 std::optional<double> bytes_in(const std::string& unit) {

@@ -11,10 +11,9 @@
 #include "engine/engine_state.h"
 #include "engine/shape_cache.h"
 #include "graph/node_writer.h"
-#include "graph/ops/convolution.h"
-#include "graph/ops/matmul.h"
 #include "graph/ops/reduce.h"
 #include "passes/passes.h"
+#include "recipe/tail.h"
 
 namespace boxkiln {
 namespace {
@@ -34,7 +33,7 @@ std::vector<ValueId> stored_tensors(const Graph& graph) {
     if (result == kNoValue || safety.hazard_of(node) == Hazard::coordinates) continue;
     if (const auto& type = graph.values[result].type) {
       if (type->element == DataType::float32 && type->size() > 0) values.insert(result);
-    } else if (node.as<Conv>() || node.as<ConvTranspose>() || node.as<Gemm>() || node.as<MatMul>()) {
+    } else if (is_layer(node)) {
       values.insert({node.inputs[0], result});
     }
   }

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "base/lower_case.h"
 
 namespace boxkiln {
 namespace {
@@ -14,8 +15,7 @@ namespace fs = std::filesystem;
 bool is_picture_name(const fs::path& path) {
   constexpr std::array kEndings{".jpg", ".jpeg", ".png",  ".webp", ".bmp",
                                 ".tif", ".tiff", ".heic", ".avif", ".ppm"};
-  std::string ending = path.extension();
-  for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string ending = lower_case(path.extension());
   return std::ranges::count(kEndings, ending) > 0 && !path.filename().string().starts_with('.');
 }
 

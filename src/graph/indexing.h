@@ -51,4 +51,8 @@ struct Lanes {
   std::int64_t inner = 1;
 };
 
+inline std::int64_t size_before(const Shape& shape, int axis) {
+  return element_count(Shape(shape.begin(), shape.begin() + axis));
+}
+
 }  // namespace boxkiln

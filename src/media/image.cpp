@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
+#include "base/lower_case.h"
 #include "media/codecs.h"
 
 namespace boxkiln {
@@ -23,8 +24,7 @@ void check_size(int width, int height) {
 using Encoder = std::string (*)(const Image&);
 
 Encoder encoder_for(const std::string& path) {
-  std::string extension = std::filesystem::path(path).extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string extension = lower_case(std::filesystem::path(path).extension());
   if (extension == ".png") return encode_png;
   if (extension == ".jpg" || extension == ".jpeg") return encode_jpeg;
   fail_input("{}: the name of a picture to write must end in .png, .jpg or .jpeg", path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/convert.h"
+#include "base/lower_case.h"
 #include "graph/ops/batched_nms.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
@@ -52,9 +53,7 @@ void NetworkOutput::require_logits() const {
 }
 
 bool NetworkOutput::mentions(std::string_view word) const {
-  std::string lower = name;
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower.find(word) != std::string::npos;
+  return lower_case(name).find(word) != std::string::npos;
 }
 
 NetworkOutputs::NetworkOutputs(const Graph& graph) : graph_(graph) {

@@ -1,6 +1,5 @@
-#include <cctype>
-
 #include "base/convert.h"
+#include "base/lower_case.h"
 #include "formats/onnx/node_reader.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/reduce.h"
@@ -28,8 +27,8 @@ Values import_upsample(NodeReader& node) {
 
 /// Frameworks and ONNX Runtime align corners with a size that is rounded down, but ONNX's own reference with
 /// the exact one. Only the file's origin tells which is meant.
-bool is_from_a_framework(std::string producer) {
-  for (char& letter : producer) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+bool is_from_a_framework(const std::string& origin) {
+  const std::string producer = lower_case(origin);
   constexpr std::array kExporters{"pytorch", "tf2onnx", "keras2onnx", "paddle", "boxkiln"};
   return std::ranges::any_of(kExporters, [&](const char* name) { return producer.starts_with(name); });
 }

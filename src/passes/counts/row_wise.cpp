@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/convert.h"
+#include "graph/indexing.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/roi_align.h"
@@ -22,10 +23,6 @@ const Kinds kOthers{"ArgReduce", "Concat",  "Gather", "LayerNorm", "Pointwise",
 
 bool is_among(const Kinds& kinds, const Node& node) {
   return std::ranges::count(kinds, node.op->kind()) > 0;
-}
-
-std::int64_t size_before(const Shape& shape, int axis) {
-  return element_count(Shape(shape.begin(), shape.begin() + axis));
 }
 
 /// A node whose inputs have fixed shapes, or are rows kept by one list of flags, or sizes made of its count.

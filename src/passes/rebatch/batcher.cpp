@@ -3,16 +3,13 @@
 #include <numeric>
 
 #include "base/convert.h"
+#include "graph/indexing.h"
 #include "graph/ops/join_images.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/reshape.h"
 
 namespace boxkiln::passes {
 namespace {
-
-std::int64_t size_before(const Shape& shape, int axis) {
-  return element_count(Shape(shape.begin(), shape.begin() + axis));
-}
 
 Shape with_an_axis(const Shape& shape) {
   return shape.empty() ? Shape{1} : shape;
