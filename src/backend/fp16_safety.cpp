@@ -51,6 +51,8 @@ Hazard instruction_hazard(const Elementwise::Instruction& instruction, const std
   if (instruction.result != DataType::float32) return Hazard::none;
   switch (instruction.function) {
     case Function::exp:
+    case Function::sinh:
+    case Function::cosh:
       return Hazard::exponentials;
     case Function::pow:
       return Hazard::sums;

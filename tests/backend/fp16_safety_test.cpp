@@ -32,6 +32,12 @@ ValueId layer(Sketch& s, ValueId data, float magnitude) {
   return s.add(Conv(), {data, s.weights({8, s.graph.shape(data)[1], 1, 1}, magnitude)});
 }
 
+Trap growing(const std::string& name, Function function) {
+  return {name, Hazard::exponentials, [function](Sketch& s) {
+            return layer(s, s.apply(function, {s.input({1, 8, 5, 5}, 12)}), 3e-4F);
+          }};
+}
+
 std::vector<Trap> traps() {
   return {
       {"square", Hazard::sums,
@@ -49,10 +55,9 @@ std::vector<Trap> traps() {
          const ValueId terms = s.apply(Function::abs, {s.input({4, 16, 500}, 400)});
          return linear(s, reduce(s, terms, Reduce::Mode::sum, {2}, false), 8);
        }},
-      {"exponential", Hazard::exponentials,
-       [](Sketch& s) {
-         return layer(s, s.apply(Function::exp, {s.input({1, 8, 5, 5}, 12)}), 3e-4F);
-       }},
+      growing("exponential", Function::exp),
+      growing("hyperbolic_sine", Function::sinh),
+      growing("hyperbolic_cosine", Function::cosh),
       {"large_addend", Hazard::constants,
        [](Sketch& s) {
          return layer(s, sum(s, s.input({1, 8, 5, 5}), s.weights({5, 5}, 1e5F)), 3e-4F);
