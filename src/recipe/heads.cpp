@@ -16,6 +16,17 @@ namespace {
 
 using Output = const NetworkOutput&;
 
+/// How distance bins become a box. Its sides are measured from a point so many strides, plus so many pixels,
+/// into the cell.
+struct BinDecoding {
+  float strides;
+  float pixels;
+  bool clips_to_canvas;
+};
+constexpr BinDecoding kNanoDet{.strides = 0.5F, .pixels = -0.5F, .clips_to_canvas = true};
+constexpr BinDecoding kNanoDetPlus{.strides = 0, .pixels = 0, .clips_to_canvas = true};
+constexpr BinDecoding kPicoDet{.strides = 0.5F, .pixels = 0, .clips_to_canvas = false};
+
 /// One method for each type of head.
 class HeadWriter : BoxWriter {
  public:
@@ -34,26 +45,9 @@ class HeadWriter : BoxWriter {
     return found;
   }
 
-  Candidates nanodet() {
-    if (head_.classes > 0) return nanodet_plus();
-    const std::vector<Grid> grids = grids_of_outputs();
-    std::vector<ValueId> classes;
-    std::vector<ValueId> bins;
-    for (const Grid& grid : grids) {
-      const std::string level = text(" for stride {}", grid.stride);
-      const auto on_level = [&](Output it) { return it.rows() == grid.candidates(); };
-      const auto holds_bins = [&](Output it) {
-        return on_level(it) && !it.has_squashing && it.columns() % 4 == 0 && it.columns() > 4;
-      };
-      bins.push_back(cast(outputs_.take("distance bins" + level, holds_bins, "dis").value));
-      const NetworkOutput scores = outputs_.take("class scores" + level, on_level);
-      scores.require_probabilities();
-      classes.push_back(cast(scores.value));
-    }
-    Candidates found = best_class(join_rows(classes));
-    found.boxes = boxes_from_bins(join_rows(bins), grids, 0.5F);
-    return found;
-  }
+  Candidates nanodet() { return head_.classes > 0 ? nanodet_plus() : levels_of_bins(kNanoDet); }
+
+  Candidates picodet_raw() { return levels_of_bins(kPicoDet); }
 
   Candidates fastestdet() {
     const NetworkOutput output = outputs_.take("a map of objectness, a box and classes", [](Output it) {
@@ -168,6 +162,27 @@ class HeadWriter : BoxWriter {
   Candidates detectnet() { return detectnet_head(*this, outputs_, head_, canvas_); }
 
  private:
+  /// Two outputs for each level: the classes, and the bins.
+  Candidates levels_of_bins(BinDecoding decoding) {
+    const std::vector<Grid> grids = grids_of_outputs();
+    std::vector<ValueId> classes;
+    std::vector<ValueId> bins;
+    for (const Grid& grid : grids) {
+      const std::string level = text(" for stride {}", grid.stride);
+      const auto on_level = [&](Output it) { return it.rows() == grid.candidates(); };
+      const auto holds_bins = [&](Output it) {
+        return on_level(it) && !it.has_squashing && it.columns() % 4 == 0 && it.columns() > 4;
+      };
+      bins.push_back(cast(outputs_.take("distance bins" + level, holds_bins, "dis").value));
+      const NetworkOutput scores = outputs_.take("class scores" + level, on_level);
+      scores.require_probabilities();
+      classes.push_back(cast(scores.value));
+    }
+    Candidates found = best_class(join_rows(classes));
+    found.boxes = boxes_from_bins(join_rows(bins), grids, decoding);
+    return found;
+  }
+
   /// One output, whose rows hold the classes and then the bins.
   Candidates nanodet_plus() {
     const NetworkOutput output = outputs_.take("rows of classes and distance bins", [&](Output it) {
@@ -176,7 +191,7 @@ class HeadWriter : BoxWriter {
     const ValueId rows = cast(output.value);
     Candidates found = best_class(rows, 0, head_.classes);
     found.boxes = boxes_from_bins(columns(rows, head_.classes, output.columns()),
-                                  find_grids(head_, canvas_, output.rows()), 0);
+                                  find_grids(head_, canvas_, output.rows()), kNanoDetPlus);
     return found;
   }
 
@@ -236,16 +251,17 @@ class HeadWriter : BoxWriter {
     return corners(centre, mul(apply(Function::exp, {pair(rows, 2)}), stride));
   }
 
-  /// For each side, the rows hold logits of its distance in strides from a pixel of the cell: the first
-  /// if `offset` is 0, and the middle one if it is 0.5.
-  ValueId boxes_from_bins(ValueId rows, std::span<const Grid> grids, float offset) {
+  /// For each side, the rows hold logits of its distance in strides from the cell's point.
+  ValueId boxes_from_bins(ValueId rows, std::span<const Grid> grids, BinDecoding decoding) {
     std::vector<float> steps(width(rows) / 4);
     std::iota(steps.begin(), steps.end(), 0.0F);
     const ValueId shares = softmax(reshape(rows, {0, -1, std::ssize(steps)}));
     const ValueId distances = reshape(sum(mul(shares, constant({std::ssize(steps)}, steps))), {0, -1, 2, 2});
     const ValueId stride = strides(grids);
-    const ValueId point = add(mul(add(positions(grids), scalar(offset)), stride), scalar(-offset));
+    const ValueId point =
+        add(mul(add(positions(grids), scalar(decoding.strides)), stride), scalar(decoding.pixels));
     const ValueId sides = add(point, mul(distances, mul(stride, constant({2, 1}, {-1, 1}))));
+    if (!decoding.clips_to_canvas) return reshape(sides, {0, 0, 4});
     const ValueId limits = constant({2}, {1.0F * canvas_.width, 1.0F * canvas_.height});
     return reshape(apply(Function::min, {apply(Function::relu, {sides}), limits}), {0, 0, 4});
   }
@@ -266,7 +282,8 @@ Candidates append_head(Graph& graph, const HeadSpec& head, Canvas canvas) {
       &HeadWriter::mmdet,        &HeadWriter::ssd,         &HeadWriter::efficient_nms,
       &HeadWriter::detectnet,    &HeadWriter::yolov5,      &HeadWriter::yolov7_nms,
       &HeadWriter::yolov8,       &HeadWriter::yolov10,     &HeadWriter::ultralytics_rtdetr,
-      &HeadWriter::detr_sigmoid, &HeadWriter::torchvision, &HeadWriter::tensorflow};
+      &HeadWriter::detr_sigmoid, &HeadWriter::torchvision, &HeadWriter::tensorflow,
+      &HeadWriter::picodet_raw};
   HeadWriter writer(graph, head, canvas);
   Candidates found = (writer.*kWriters.at(static_cast<std::size_t>(head.type)))();
   if (found.class_count > 0) return found;

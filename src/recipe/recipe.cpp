@@ -63,7 +63,8 @@ void validate_extras(const HeadSpec& head) {
   check_range("head.classes", head.classes, 0, kMostCount);
   check_range("head.top_k", head.top_k, 0, kMostCount);
   for (const float size : head.anchor_sizes) check_range("head.anchor_sizes", size, 0, kLongestSide);
-  only_with("head.strides", !head.strides.empty(), {blazeface, yolox, nanodet, yunet, detectnet, yolov8});
+  only_with("head.strides", !head.strides.empty(),
+            {blazeface, yolox, nanodet, picodet_raw, yunet, detectnet, yolov8});
   only_with("head.classes", head.classes > 0, {yolov5, yolov8, ultralytics_rtdetr, nanodet});
   only_with("head.anchor_sizes", !head.anchor_sizes.empty(), {yolov5});
   only_with("head.top_k", head.top_k > 0, {detr_sigmoid});

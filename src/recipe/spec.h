@@ -41,7 +41,8 @@ enum class HeadType {
   ultralytics_rtdetr,
   detr_sigmoid,
   torchvision,
-  tensorflow
+  tensorflow,
+  picodet_raw
 };
 enum class Selection { none, greedy, weighted, dbscan, hybrid };
 

@@ -26,10 +26,10 @@ Names choices(ResizeFilter /*kind*/) {
   return {"opencv", "opencv_cubic", "pillow", "pillow_bicubic", "torch", "torch_bicubic"};
 }
 Names choices(HeadType /*kind*/) {
-  return {"yolox",        "nanodet",     "fastestdet", "picodet", "rtdetr",  "ultraface",
-          "yunet",        "blazeface",   "detr",       "mmdet",   "ssd",     "efficient-nms",
-          "detectnet",    "yolov5",      "yolov7-nms", "yolov8",  "yolov10", "ultralytics-rtdetr",
-          "detr-sigmoid", "torchvision", "tensorflow"};
+  return {"yolox",        "nanodet",     "fastestdet", "picodet",    "rtdetr",  "ultraface",
+          "yunet",        "blazeface",   "detr",       "mmdet",      "ssd",     "efficient-nms",
+          "detectnet",    "yolov5",      "yolov7-nms", "yolov8",     "yolov10", "ultralytics-rtdetr",
+          "detr-sigmoid", "torchvision", "tensorflow", "picodet-raw"};
 }
 Names choices(Selection /*kind*/) {
   return {"none", "greedy", "weighted", "dbscan", "hybrid"};

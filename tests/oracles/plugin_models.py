@@ -51,3 +51,13 @@ def detections_of(result):
         )
         for line in result.stdout.splitlines()
     ]
+
+
+def expect_corpus_boxes(result, images):
+    """`images` is the table of that name in one of the corpus's files of expected boxes."""
+    for found, image in zip(detections_of(result), images.values(), strict=True):
+        keys = ("class", "score", "x1", "y1", "x2", "y2")
+        expected = np.array([[it[key] for key in keys] for it in image["detections"]]).reshape(-1, 6)
+        expected[:, 2:] = expected[:, 2:].clip(0, [image["width"], image["height"]] * 2)
+        np.testing.assert_allclose(found[:, :2], expected[:, :2], atol=2e-3)
+        np.testing.assert_allclose(found[:, 2:], expected[:, 2:], atol=0.1)

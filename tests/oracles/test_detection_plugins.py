@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from plugin_models import detections_of, run_node, save_recipe, untyped
+from plugin_models import expect_corpus_boxes, run_node, save_recipe, untyped
 
 ANCHORS = {"aspectRatios": [1, 2, 0.5, 3, 0.33], "variance": [0.1, 0.1, 0.2, 0.2]}
 SSD = {
@@ -348,12 +348,7 @@ def test_ultraface_finds_its_faces_through_a_plugin(boxkiln, device, corpus, tmp
     )
     result = detect("--json")
     assert "drops boxes" not in result.stderr
-    for found, image in zip(detections_of(result), images.values(), strict=True):
-        keys = ("class", "score", "x1", "y1", "x2", "y2")
-        expected = np.array([[it[key] for key in keys] for it in image["detections"]]).reshape(-1, 6)
-        expected[:, 2:] = expected[:, 2:].clip(0, [image["width"], image["height"]] * 2)
-        np.testing.assert_allclose(found[:, :2], expected[:, :2], atol=2e-3)
-        np.testing.assert_allclose(found[:, 2:], expected[:, 2:], atol=0.1)
+    expect_corpus_boxes(result, images)
     assert "drops boxes that score below 0.5" in detect("--score", 0.2).stderr
 
 

@@ -107,6 +107,15 @@ TEST_P(FamilyOn, NanoDetPlusJoinsClassesAndBins) {
   expect_one(boxes_of(model, "nanodet"), "1", 0.5F, {0, 0, 32 * 128 / 96.0F, 64});
 }
 
+TEST_P(FamilyOn, FullRangeBlazeFaceHasOneAnchorInEachCellOfStrideFour) {
+  // Column 5 of row 3, whose centre is 22, 14.
+  const std::int64_t cell = 3 * 16 + 5;
+  const auto model = PlantedModel({1, 64, 64, 3})
+                         .output("a", {1, 256, 16}, {{16 * cell, {10, 18, 32, 16}}})
+                         .output("b", {1, 256, 1}, {{cell, {2}}}, -20);
+  expect_one(boxes_of(model, "blazeface"), "face", 0.8808F, box);
+}
+
 PlantedModel detr(const Shape& picture) {
   return PlantedModel(picture)
       .output("logits", {1, 2, 3}, {{3, {0, std::log(8.0F), 0}}}, -9)

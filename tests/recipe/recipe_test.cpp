@@ -23,7 +23,7 @@ const std::map<std::string, std::string> kBases{{"peoplenet", "detectnet"},
                                                 {"rf-detr", "detr-sigmoid"}};
 
 TEST(Recipe, PresetsSurviveBeingWrittenAndRead) {
-  ASSERT_EQ(Recipe::preset_names().size(), 26);
+  ASSERT_EQ(Recipe::preset_names().size(), 27);
   for (const std::string& name : Recipe::preset_names()) {
     const Recipe recipe = Recipe::load(name);
     EXPECT_EQ(recipe.name(), name);

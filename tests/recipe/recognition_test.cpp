@@ -182,6 +182,38 @@ TEST_F(Recognition, ReadsPaddlesPreprocessing) {
   EXPECT_ERROR(spec_for(model), "infer_cfg.yml: it is not YAML: line 2");
 }
 
+TEST_F(Recognition, KnowsPaddlesRtDetrByItsSampling) {
+  PlantedModel model(kCanvas);
+  model.tensor("grid", {1, 1, 2, 2})
+      .onnx.input("im_shape", {1, 2})
+      .input("scale_factor", {1, 2})
+      .constant("one row", integer_list({1, 6}))
+      .node("GridSample", {"picture", "grid"}, {"samples"})
+      .node("Reshape", {"samples", "one row"}, {"rows"})
+      .output("rows");
+  const RecipeSpec spec = spec_for(model);
+  EXPECT_TRUE(heard("PaddleDetection's RT-DETR")) << notices;
+  EXPECT_EQ(spec.input.mean, (Triple{0, 0, 0}));
+  EXPECT_EQ(spec.input.std, (Triple{255, 255, 255}));
+  EXPECT_EQ(spec.input.filter, ResizeFilter::opencv_cubic);
+}
+
+TEST_F(Recognition, NormalisesForDeimOnlyIfItCutsPatches) {
+  const auto mean_with_kernel = [&](std::int64_t side) {
+    PlantedModel model(kCanvas);
+    model.integer_output("labels", {1, 5})
+        .output("boxes", {1, 5, 4})
+        .onnx.input("orig_target_sizes", {1, 2}, DataType::int64)
+        .constant("kernel", make_tensor({5, 3, side, side}, std::vector<float>(15 * side * side)))
+        .node("Conv", {"picture", "kernel"}, {"features"}, {{"strides", Shape{side, side}}})
+        .node("ReduceMax", {"features"}, {"scores"}, {{"axes", Shape{2, 3}}, {"keepdims", 0}})
+        .output("scores");
+    return spec_for(model).input.mean;
+  };
+  EXPECT_EQ(mean_with_kernel(16), (Triple{123.675F, 116.28F, 103.53F}));
+  EXPECT_EQ(mean_with_kernel(2), (Triple{0, 0, 0}));
+}
+
 TEST(Documents, AreBoundedInDepth) {
   const std::string deep = std::string(1000, '[') + std::string(1000, ']');
   EXPECT_ERROR(Document::from_json(deep), "nested");

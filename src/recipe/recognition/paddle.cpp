@@ -59,15 +59,39 @@ void apply_file(const Document& file, Reading& reading) {
   reading.knows_pixels = true;
 }
 
+/// Whether there is one.
+bool apply_side_file(const Evidence& evidence, Reading& reading) {
+  for (const char* name : {"inference.yml", "infer_cfg.yml"}) {
+    if (!evidence.notes.contains(name)) continue;
+    about_note(name, [&] { apply_file(read_note(evidence.notes, name), reading); });
+    reading.classes = class_names_in(evidence.notes, name);
+    reading.sources.emplace_back(name);
+    return true;
+  }
+  return false;
+}
+
+/// NanoDet has the same outputs but other pixels, so the exporter has to tell them apart.
+Readings read_levels(const Evidence& evidence) {
+  const auto producer = evidence.notes.find("producer");
+  const bool is_signed = producer != evidence.notes.end();
+  if (is_signed && !producer->second.starts_with("Paddle")) return {};
+  Reading reading("picodet-raw", "PicoDet without its post-processing");
+  if (is_signed) reading.spec.head.strides.clear();
+  if (!evidence.suits(reading.spec.head)) return {};
+  if (apply_side_file(evidence, reading) || is_signed) return {reading};
+  return {reading, {"nanodet", "NanoDet"}};
+}
+
 }  // namespace
 
 Readings read_as_paddle(const Evidence& evidence) {
+  if (evidence.inputs.count(NetworkInputs::Role::pair) == 0) return read_levels(evidence);
   Reading reading("picodet", "a PaddleDetection model, such as PicoDet");
   const auto holds_rows = [](const NetworkOutput& it) {
     return it.outline.empty() || (it.outline.size() == 2 && is_floating(it.element));
   };
-  if (evidence.inputs.count(NetworkInputs::Role::pair) == 0 ||
-      std::ranges::none_of(evidence.outputs, holds_rows) || evidence.suits({.type = HeadType::rtdetr}) ||
+  if (std::ranges::none_of(evidence.outputs, holds_rows) || evidence.suits({.type = HeadType::rtdetr}) ||
       !evidence.suits(reading.spec.head)) {
     return {};
   }
@@ -75,13 +99,7 @@ Readings read_as_paddle(const Evidence& evidence) {
     reading.family = "PaddleDetection's RT-DETR";
     reading.spec.input = {.std = {255, 255, 255}, .filter = ResizeFilter::opencv_cubic};
   }
-  for (const char* name : {"inference.yml", "infer_cfg.yml"}) {
-    if (!evidence.notes.contains(name)) continue;
-    about_note(name, [&] { apply_file(read_note(evidence.notes, name), reading); });
-    reading.classes = class_names_in(evidence.notes, name);
-    reading.sources.emplace_back(name);
-    break;
-  }
+  apply_side_file(evidence, reading);
   return {reading};
 }
 

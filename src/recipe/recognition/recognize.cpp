@@ -201,7 +201,8 @@ Recipe with_own_names(const Recipe& preset, const ModelNotes& notes) {
   std::vector<const char*> sources{"names"};
   if (spec.head.type == HeadType::detr || spec.head.type == HeadType::detr_sigmoid)
     sources.push_back("config.json");
-  if (spec.head.type == HeadType::picodet) sources.insert(sources.end(), {"inference.yml", "infer_cfg.yml"});
+  if (spec.head.type == HeadType::picodet || spec.head.type == HeadType::picodet_raw)
+    sources.insert(sources.end(), {"inference.yml", "infer_cfg.yml"});
   for (const char* note : sources) {
     spec.labels = class_names_in(notes, note).names;
     spec.label_set.clear();

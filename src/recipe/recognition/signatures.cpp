@@ -17,13 +17,7 @@ bool has_several_outputs(const Evidence& evidence, Reading& /*reading*/) {
   return evidence.outputs.size() > 1;
 }
 
-bool is_nanodet(const Evidence& evidence, Reading& reading) {
-  // PicoDet has the same head, until its post-processing is exported too.
-  const auto producer = evidence.notes.find("producer");
-  if (producer != evidence.notes.end() && producer->second.starts_with("Paddle")) {
-    reading.family = "PicoDet without its post-processing";
-    reading.spec.input = Reading("picodet", "").spec.input;
-  }
+bool is_nanodet(const Evidence& evidence, Reading& /*reading*/) {
   return evidence.outputs.size() >= 4;
 }
 
