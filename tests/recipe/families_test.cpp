@@ -107,6 +107,25 @@ TEST_P(FamilyOn, NanoDetPlusJoinsClassesAndBins) {
   expect_one(boxes_of(model, "nanodet"), "1", 0.5F, {0, 0, 32 * 128 / 96.0F, 64});
 }
 
+TEST_P(FamilyOn, RawPicoDetSuppressesWithinEachClass) {
+  // Columns 3 to 5 of row 3 at stride 8, and three strides to each side: neighbours have an IoU of 0.71.
+  const std::int64_t cell = 3 * 12 + 3;
+  PlantedModel::Values bins;
+  for (std::int64_t side = 0; side < 12; ++side) bins[16 * cell + 4 * side + 3] = {30};
+  PlantedModel model(kCanvas);
+  model.output("scores", {1, 96, 2}, {{2 * cell, {0.7F, 0, 0.9F, 0, 0, 0.8F}}})
+      .output("bins", {1, 96, 16}, bins);
+  for (const std::int64_t cells : {24, 6, 2}) {
+    const std::string level = std::to_string(cells);
+    model.output("scores" + level, {1, cells, 2}).output("bins" + level, {1, cells, 16});
+  }
+  write("infer_cfg.yml", "label_list: [cat, dog]\n");
+  const std::vector<Detection> found = boxes_of(model, "picodet-raw");
+  ASSERT_EQ(found.size(), 2);
+  expect_one({found[0]}, "cat", 0.9F, {16, 8, 80, 104});
+  expect_one({found[1]}, "dog", 0.8F, {20 * 128 / 96.0F, 8, 68 * 128 / 96.0F, 104});
+}
+
 TEST_P(FamilyOn, FullRangeBlazeFaceHasOneAnchorInEachCellOfStrideFour) {
   // Column 5 of row 3, whose centre is 22, 14.
   const std::int64_t cell = 3 * 16 + 5;
