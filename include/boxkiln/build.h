@@ -33,10 +33,14 @@ struct BuildOptions {
   std::vector<std::string> output_names;  ///< Tensors to give instead of the model's own outputs.
   std::optional<InputOrder> input_order;  ///< For UFF; by default, whichever the input's shape suggests.
   std::optional<Tactics> tactics;         ///< All by default.
-  /// Layers that fp16 leaves in FP32: names of nodes or of their outputs, with * and ? as wildcards.
+  /// Layers that fp16 and int8 leave in FP32: names of nodes or of their outputs, with * and ? as wildcards.
   std::vector<std::string> fp32_layers;
-  /// Sample pictures, on which an fp16 build measures what else has to stay FP32. It takes a recipe.
+  /// Sample pictures, on which int8 finds its scales and fp16 what else has to stay FP32. It takes a recipe.
   std::string calibration_folder;
+  /// A TensorRT calibration cache, which gives int8 its scales instead.
+  std::string calibration_cache;
+  /// How far int8's detections may part from FP32's on the sample pictures, from 0 to 1.
+  std::optional<double> max_drop;
 };
 
 /// An engine from an ONNX, UFF or engine file, or hf://OWNER/NAME[/FILE]. Downloads and plans are cached.

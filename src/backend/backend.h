@@ -26,6 +26,7 @@ struct PeakRates {
   double fp32 = 0;
   double tf32 = 0;
   double fp16 = 0;
+  double int8 = 0;
 };
 
 /// What planning found out and need not find out again: tactic choices and machine code.
@@ -37,7 +38,10 @@ class PlanStore {
   virtual void put(const std::string& key, std::string contents) = 0;
 };
 
+struct ScaleTable;
+
 struct CompileOptions {
+  /// Of the graph's floating-point work, so never int8: that shows in the types of its tensors.
   Precision precision = Precision::fp32;
   int threads = 0;  ///< 0 uses every core that the process may.
   std::size_t workspace_bytes = std::size_t{256} << 20;
@@ -46,6 +50,8 @@ struct CompileOptions {
   std::function<void(std::string_view stage, int done, int total)> progress;
   Tactics tactics = Tactics::all;
   KeptTensors kept;
+  /// For the passes, which quantise the layers that it names. Null unless the engine was calibrated.
+  std::shared_ptr<const ScaleTable> scales;
 };
 
 struct StepInfo {

@@ -13,6 +13,7 @@ std::string describe_layer(const Node& node, const Epilogue& epilogue) {
   if (epilogue.scale != 1 || epilogue.shift != 0) words += "+scale";
   if (node.input(kLayerResidual) != kNoValue) words += "+residual";
   if (epilogue.last) words += text("+{}", name_of(epilogue.last.function));
+  if (epilogue.levels.output) words += "+quantize";
   return words;
 }
 

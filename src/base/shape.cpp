@@ -30,7 +30,7 @@ std::string_view name_of(DataType type) {
 }
 
 std::string_view name_of(Precision precision) {
-  constexpr std::array kNames{"fp32", "tf32", "fp16"};
+  constexpr std::array kNames{"fp32", "tf32", "fp16", "int8"};
   return kNames.at(static_cast<std::size_t>(precision));
 }
 

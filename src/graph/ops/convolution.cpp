@@ -9,7 +9,7 @@ namespace {
 
 /// Checks what both directions require, and takes the kernel's shape from the weights.
 Window checked_window(Window window, Operands inputs, std::int64_t groups) {
-  expect_inputs(inputs, 2, 4);
+  expect_inputs(inputs, 2, kLayerInputs);
   const TensorType& data = *inputs[kLayerData].type;
   const TensorType& weights = *inputs[kLayerWeights].type;
   expect_rank(data, 3, 5, "data");
@@ -79,26 +79,26 @@ WindowGeometry Conv::geometry(Operands inputs) const {
 Inferred Conv::infer(Operands inputs) const {
   const Shape spatial = geometry(inputs).output;
   const std::int64_t filters = inputs[kLayerWeights].type->shape[0];
-  return layer_output(inputs, layer_shape(inputs[kLayerData].type->shape[0], filters, spatial), 1);
+  return layer_output(inputs, layer_shape(inputs[kLayerData].type->shape[0], filters, spatial), 1, epilogue);
 }
 
 std::vector<Tensor> Conv::evaluate(Tensors inputs) const {
   const Call call(*this, inputs);
-  Tensor output = call.make_output();
+  Tensor output(DataType::float32, call.output_type().shape);
+  const Tensor weights = convert(inputs[kLayerWeights], DataType::float32);
   const WindowGeometry resolved = geometry(call.operands());
   const std::vector<WindowRun> runs = window_runs(resolved);
   const std::int64_t stride = resolved.strides.back();
-  sum_channels(inputs[kLayerData], output, groups,
+  sum_channels(centred_data(inputs, epilogue), output, groups,
                [&](double* sums, const float* pixels, std::int64_t channel, std::int64_t filter) {
-                 const float* kernel = kernel_at(inputs[kLayerWeights], filter, channel);
+                 const float* kernel = kernel_at(weights, filter, channel);
                  for (const auto [tap, from, to, count] : runs) {
                    const double weight = kernel[tap];
                    for (std::int64_t i = 0; i < count; ++i)
                      sums[to + i] += weight * pixels[from + i * stride];
                  }
                });
-  finish_layer(output, 1, inputs, epilogue);
-  return {output};
+  return {finish_layer(output, 1, inputs, epilogue)};
 }
 
 void ConvTranspose::fields(FieldVisitor& visit) {
@@ -133,9 +133,11 @@ WindowGeometry ConvTranspose::geometry(Operands inputs) const {
 }
 
 Inferred ConvTranspose::infer(Operands inputs) const {
+  expect_inputs(inputs, 2, kLayerResidual + 1);
+  expect_floats(inputs);
   const Shape spatial = geometry(inputs).output;
   const std::int64_t filters = inputs[kLayerWeights].type->shape[1] * groups;
-  return layer_output(inputs, layer_shape(inputs[kLayerData].type->shape[0], filters, spatial), 1);
+  return layer_output(inputs, layer_shape(inputs[kLayerData].type->shape[0], filters, spatial), 1, epilogue);
 }
 
 std::vector<Tensor> ConvTranspose::evaluate(Tensors inputs) const {
@@ -155,8 +157,7 @@ std::vector<Tensor> ConvTranspose::evaluate(Tensors inputs) const {
                      sums[to + i * stride] += weight * pixels[from + i];
                  }
                });
-  finish_layer(output, 1, inputs, epilogue);
-  return {output};
+  return {finish_layer(output, 1, inputs, epilogue)};
 }
 
 }  // namespace boxkiln

@@ -97,7 +97,7 @@ std::vector<Tensor> MatMul::evaluate(Tensors inputs) const {
 }
 
 Inferred Dense::infer(Operands inputs) const {
-  expect_inputs(inputs, 2, 4);
+  expect_inputs(inputs, 2, kLayerInputs);
   const TensorType& data = *inputs[kLayerData].type;
   const TensorType& weights = *inputs[kLayerWeights].type;
   expect_rank(data, 1, INT_MAX, "data");
@@ -108,14 +108,14 @@ Inferred Dense::infer(Operands inputs) const {
   }
   Shape shape = data.shape;
   shape.back() = weights.shape[0];
-  return layer_output(inputs, shape, data.rank() - 1);
+  return layer_output(inputs, shape, data.rank() - 1, epilogue);
 }
 
 std::vector<Tensor> Dense::evaluate(Tensors inputs) const {
   const Call call(*this, inputs);
-  Tensor output = product_of(inputs[kLayerData], transposed(inputs[kLayerWeights]));
-  finish_layer(output, call.output_type().rank() - 1, inputs, epilogue);
-  return {output};
+  const Tensor weights = transposed(convert(inputs[kLayerWeights], DataType::float32));
+  return {finish_layer(product_of(centred_data(inputs, epilogue), weights), call.output_type().rank() - 1,
+                       inputs, epilogue)};
 }
 
 void Gemm::fields(FieldVisitor& visit) {

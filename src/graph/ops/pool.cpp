@@ -1,8 +1,10 @@
 #include "graph/ops/pool.h"
 
+#include <array>
 #include <cmath>
 
 #include "graph/operands.h"
+#include "graph/ops/levels.h"
 #include "graph/ops/window_walk.h"
 
 namespace boxkiln {
@@ -37,14 +39,16 @@ WindowGeometry Pool::geometry(Operands inputs) const {
 
 Inferred Pool::infer(Operands inputs) const {
   const Shape spatial = geometry(inputs).output;
-  expect_floats(inputs);
+  if (mode != Mode::max || !is_eight_bit(inputs[0].type->element)) expect_floats(inputs);
   expect_enum(mode, Mode::average, "pooling mode");
   const Shape& data = inputs[0].type->shape;
-  return one_output(DataType::float32, layer_shape(data[0], data[1], spatial));
+  return one_output(inputs[0].type->element, layer_shape(data[0], data[1], spatial));
 }
 
 std::vector<Tensor> Pool::evaluate(Tensors inputs) const {
   const Call call(*this, inputs);
+  if (const DataType element = inputs[0].type(); is_eight_bit(element))
+    return {convert(evaluate(std::array{convert(inputs[0], DataType::float32)})[0], element)};
   Tensor output = call.make_output();
   if (output.size() == 0) return {output};
   const WindowGeometry resolved = geometry(call.operands());
