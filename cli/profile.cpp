@@ -44,10 +44,12 @@ void print_profile(const BenchResult& result) {
   rows.push_back(row_of(all, all.milliseconds));
   print_table(rows);
   if (const std::optional<PeakRates>& peaks = result.peaks) {
-    const std::string tensor_cores =
-        text(", {:.0f} in tf32, {:.0f} in fp16", peaks->tf32 / 1e9, peaks->fp16 / 1e9);
+    std::string others;
+    if (peaks->fp16 > peaks->fp32)
+      others = text(", {:.0f} in tf32, {:.0f} in fp16", peaks->tf32 / 1e9, peaks->fp16 / 1e9);
+    if (peaks->int8 > 0) others += text(", {:.0f} in int8", peaks->int8 / 1e9);
     print(text("floors from peaks of {:.0f} GB/s, and {:.0f} billion multiply-adds a second in fp32{}",
-               peaks->bytes / 1e9, peaks->fp32 / 1e9, peaks->fp16 > peaks->fp32 ? tensor_cores : ""));
+               peaks->bytes / 1e9, peaks->fp32 / 1e9, others));
   } else {
     print("no floors: this device's peak rates are not known");
   }
@@ -58,6 +60,7 @@ void add_profile(const BenchResult& result, Json& report) {
     report["peaks"] = {
         {"bytes_per_s", peaks->bytes},
         {"multiply_adds_per_s", {{"fp32", peaks->fp32}, {"tf32", peaks->tf32}, {"fp16", peaks->fp16}}}};
+    if (peaks->int8 > 0) report["peaks"]["multiply_adds_per_s"]["int8"] = peaks->int8;
   }
   report["steps"] = Json::array();
   for (const TimedStep& step : result.steps) report["steps"].push_back(step_json(step));

@@ -10,7 +10,7 @@ struct Floor {
   std::string_view bound;  ///< What sets it: "compute" or "memory".
 };
 
-/// Empty for a step whose work is not known, such as one on the host.
+/// Empty for a step whose work is not known, such as one on the host, or whose precision has no known peak.
 std::optional<Floor> floor_of(const StepInfo& step, const PeakRates& peaks);
 
 }  // namespace boxkiln
