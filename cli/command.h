@@ -71,6 +71,7 @@ CommandEntry build_command();
 CommandEntry detect_command();
 CommandEntry run_command();
 CommandEntry verify_command();
+CommandEntry eval_command();
 CommandEntry bench_command();
 CommandEntry inspect_command();
 CommandEntry convert_command();

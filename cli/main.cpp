@@ -10,8 +10,8 @@ namespace boxkiln::cli {
 
 ExitStatus run_command_line(const Words& words) {
   std::vector<CommandEntry> commands;
-  for (const auto make : {build_command, detect_command, run_command, verify_command, bench_command,
-                          inspect_command, convert_command, compat_command}) {
+  for (const auto make : {build_command, detect_command, run_command, verify_command, eval_command,
+                          bench_command, inspect_command, convert_command, compat_command}) {
     commands.push_back(make());
   }
   Command* command = parse_command_line(words, commands);

@@ -16,6 +16,10 @@ class ModelOptions {
 
   const std::string& model() const { return model_; }
   const LoadOptions& load() const { return load_; }
+  /// What --score, --iou and --agnostic ask for.
+  RecipeOverrides selection() const {
+    return {.score = overrides_.score, .iou = overrides_.iou, .agnostic = agnostic_};
+  }
   /// With the recipe that was given or else the source's own if there are changes to make to it.
   BuildOptions build_for(const ModelSource& source) const;
 

@@ -182,4 +182,8 @@ Runner& DetectorAccess::runner(Detector& detector) {
   return *detector.state_->last().runner;
 }
 
+const Decoder& DetectorAccess::decoder(const Detector& detector) {
+  return detector.state_->last().decoder;
+}
+
 }  // namespace boxkiln

@@ -5,6 +5,8 @@
 
 namespace boxkiln {
 
+class Decoder;
+
 /// What the tools need of a Detector beyond its public face.
 struct DetectorAccess {
   /// Compiles for the engine's tuned shapes without running, which puts the choices in its plan store.
@@ -14,6 +16,7 @@ struct DetectorAccess {
   /// its pictures are alive.
   static const Program& program(const Detector& detector);
   static Runner& runner(Detector& detector);
+  static const Decoder& decoder(const Detector& detector);
 };
 
 }  // namespace boxkiln

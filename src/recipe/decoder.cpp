@@ -88,6 +88,7 @@ Decoder::Decoder(Graph& graph, const RecipeSpec& spec, Canvas canvas, std::int64
   found.scores = BoxWriter(graph).expose_faults(found.scores);
   units_ = found.units;
   margin_ = select_.clusters() ? 0 : found.margin;
+  class_count_ = found.class_count;
   choose_labels(spec, found.class_count);
   check_class_counts(spec, found.class_count);
   const float score = std::ranges::min(select_.thresholds());

@@ -16,6 +16,10 @@ class Decoder {
   void expect_batch(std::int64_t batch) { batch_ = batch; }
 
   const Tensor& settings() const { return settings_; }
+  /// 0 if the network does not show it.
+  std::int64_t class_count() const { return class_count_; }
+  /// Empty if classes go by number.
+  const std::vector<std::string>& labels() const { return labels_; }
   /// What a user should be told.
   const std::vector<std::string>& notices() const { return notices_; }
   /// One picture's detections, from the graph's outputs.
@@ -32,6 +36,7 @@ class Decoder {
   std::int64_t batch_;
   BoxUnits units_ = BoxUnits::canvas_pixels;
   float margin_ = 0;
+  std::int64_t class_count_ = 0;
   SelectSpec select_;
   DbscanSpec dbscan_;
   std::string score_outputs_;

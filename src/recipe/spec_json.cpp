@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/json_fault.h"
 #include "recipe/built_in.h"
 #include "recipe/labels.h"
 #include "recipe/spec.h"
@@ -135,9 +136,7 @@ Json parse_json(std::string_view source) {
   try {
     return Json::parse(source, check);
   } catch (const Json::exception& error) {
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find("] ") + 2);
-    fail_input("it is not JSON in UTF-8: {}", cause.substr(0, cause.find("; last read")));
+    fail_json(error);
   }
 }
 

@@ -11,3 +11,4 @@ dependencies:
   - onnxruntime >=1.22,<2 *cpu*
   - scikit-learn >=1.5,<2
   - pillow >=11,<13
+  - pycocotools >=2.0.8,<3

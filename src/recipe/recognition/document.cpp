@@ -10,6 +10,7 @@
 #include <span>
 
 #include "base/fail.h"
+#include "base/json_fault.h"
 #include "recipe/labels.h"
 
 namespace boxkiln {
@@ -81,9 +82,7 @@ Document Document::from_json(std::string_view source) {
   try {
     return convert(nlohmann::json::parse(source), "", 0);
   } catch (const nlohmann::json::exception& error) {
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find("] ") + 2);
-    fail_input("it is not JSON in UTF-8: {}", cause.substr(0, cause.find("; last read")));
+    fail_json(error);
   }
 }
 
