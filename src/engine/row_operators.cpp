@@ -16,8 +16,9 @@ constexpr std::int64_t kFewestHeavyWeights = 1024;
 using Kinds = std::initializer_list<std::string_view>;
 const Kinds kLayers{"Conv", "ConvTranspose", "Gemm", "MatMul"};
 /// With constant settings, these mix rows only if they change their number, or normalise across them.
-const Kinds kLight{"BatchNorm", "Flatten", "LayerNorm", "Pointwise", "Pool",     "Reduce",
-                   "Reshape",   "Softmax", "Squeeze",   "Transpose", "Unsqueeze"};
+const Kinds kLight{"BatchNorm", "DequantizeLinear", "Flatten",  "LayerNorm", "Pointwise",
+                   "Pool",      "QuantizeLinear",   "Reduce",   "Reshape",   "Softmax",
+                   "Squeeze",   "Transpose",        "Unsqueeze"};
 
 bool is_among(const Kinds& kinds, const Node& node) {
   return std::ranges::count(kinds, node.op->kind()) > 0;

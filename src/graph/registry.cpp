@@ -9,6 +9,7 @@
 #include "graph/ops/convolution.h"
 #include "graph/ops/deform_conv.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/linear_quantization.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/max_pool_indices.h"
 #include "graph/ops/mmdetection.h"
@@ -44,6 +45,8 @@ constexpr auto kStorable =
             MaxPoolIndices, NonMaxSuppression, NonZero, Pad, Pointwise, Pool, Range, Reduce, Reshape, Resize,
             RoiPool, RotaryEmbedding, ScatterElements, ScatterND, ShapeOf, Slice, Softmax, Split, Squeeze,
             Tile, TopK, Transpose, Unique, Unsqueeze,
+            // Of quantised models.
+            DequantizeLinear, QuantizeLinear,
             // Users' own.
             Plugin,
             // TensorRT's plugins.

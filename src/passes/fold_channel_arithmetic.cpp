@@ -3,6 +3,7 @@
 
 #include "base/convert.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/layer.h"
 #include "graph/ops/matmul.h"
 #include "passes/patterns.h"
 #include "passes/rules.h"
@@ -41,9 +42,9 @@ Tensor scale_weights(const Tensor& weights, const Node& layer, const std::vector
 bool fold(Rewriter& rewriter, const Node& node, Function function) {
   const WithConstant match = with_constant(rewriter, &node, function);
   const Node* layer = sole_layer(rewriter, match.data);
-  if (layer == nullptr || epilogue_of(*layer) != Epilogue{} || layer->input(kLayerResidual) != kNoValue)
-    return false;
-  const Tensor weights = rewriter.constant(layer->inputs[kLayerWeights]);
+  if (layer == nullptr || !is_bare(*layer)) return false;
+  const LayerInput factors = multiplies_levels(*layer) ? kLayerScales : kLayerWeights;
+  const Tensor weights = rewriter.constant(layer->inputs[factors]);
   const Tensor old_bias = rewriter.constant(layer->input(kLayerBias));
   if (weights.size() == 0 || (layer->input(kLayerBias) != kNoValue && !old_bias)) return false;
 
@@ -60,7 +61,7 @@ bool fold(Rewriter& rewriter, const Node& node, Function function) {
   const bool scales = function == Function::mul || function == Function::div;
   std::vector<ValueId> inputs = layer->inputs;
   if (scales) {
-    inputs[kLayerWeights] =
+    inputs[factors] =
         rewriter.add_constant(layer->name + "/weights", scale_weights(weights, *layer, operand));
   }
   if (old_bias || !scales) {

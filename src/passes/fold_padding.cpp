@@ -1,3 +1,4 @@
+#include "base/convert.h"
 #include "graph/ops/convolution.h"
 #include "passes/patterns.h"
 #include "passes/rules.h"
@@ -7,7 +8,9 @@ namespace boxkiln::passes {
 bool fold_padding(Rewriter& rewriter, const Node& node) {
   const Node* pad = rewriter.producer<Pad>(node.input(kLayerData));
   if (!node.as<Conv>() || pad == nullptr || pad->as<Pad>()->mode != Pad::Mode::constant) return false;
-  if (pad->input(2) != kNoValue && rewriter.scalar(pad->input(2)) != 0) return false;
+  const Tensor filler =
+      pad->input(2) == kNoValue ? Tensor(DataType::float32, {}) : rewriter.constant(pad->input(2));
+  if (!filler || to_floats(filler)[0] != static_cast<float>(epilogue_of(node).levels.data_zero)) return false;
   if (rewriter.type(pad->inputs[0]).size() == 0) return false;
 
   Conv conv = *node.as<Conv>();

@@ -24,7 +24,7 @@ bool fuse_activation(Rewriter& rewriter, const Node& node, Activation activation
   const Node* layer = open_layer(rewriter, node.inputs[0]);
   if (layer == nullptr) return false;
   Epilogue epilogue = epilogue_of(*layer);
-  (epilogue == Epilogue{} && !has_residual(*layer) ? epilogue.first : epilogue.last) = activation;
+  (is_bare(*layer) ? epilogue.first : epilogue.last) = activation;
   return replace_with_layer(rewriter, node, *layer, epilogue);
 }
 

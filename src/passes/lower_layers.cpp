@@ -3,6 +3,7 @@
 #include "graph/ops/matmul.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/pool.h"
+#include "passes/levels/rules.h"
 #include "passes/rules.h"
 
 namespace boxkiln::passes {
@@ -18,6 +19,10 @@ bool replace_reshaped(Rewriter& rewriter, const Node& node, ValueId result) {
                           rewriter.reshape(node.name + "/out", result, rewriter.shape(node.outputs[0])));
 }
 
+bool is_weights(Rewriter& rewriter, ValueId value) {
+  return rewriter.constant(value) || is_quantized_weights(rewriter, value);
+}
+
 bool lower_gemm(Rewriter& rewriter, const Node& node, const Gemm& op) {
   const auto operand = [&](int index, bool transposed) {
     const ValueId value = node.inputs[index];
@@ -28,7 +33,7 @@ bool lower_gemm(Rewriter& rewriter, const Node& node, const Gemm& op) {
   };
   const ValueId a = operand(0, op.transpose_a);
   const bool is_dense =
-      op.transpose_b && rewriter.constant(node.inputs[1]) && rewriter.type(a).element == DataType::float32;
+      op.transpose_b && is_weights(rewriter, node.inputs[1]) && rewriter.type(a).element == DataType::float32;
   const ValueId product = is_dense ? rewriter.add(node.name, Dense{}, {a, node.inputs[1]})
                                    : rewriter.add(node.name, MatMul{}, {a, operand(1, op.transpose_b)});
   const ValueId result = scaled("/alpha", product, op.alpha);
@@ -46,7 +51,7 @@ bool lower_matmul(Rewriter& rewriter, const Node& node) {
   if (const Shape shape = rewriter.shape(b); shape.size() == 1) {
     b = rewriter.reshape(node.name + "/column", b, {shape[0], 1});
   }
-  if (rewriter.constant(b) && rewriter.shape(b).size() == 2 &&
+  if (is_weights(rewriter, b) && rewriter.shape(b).size() == 2 &&
       rewriter.type(b).element == DataType::float32) {
     const ValueId weights = rewriter.transpose(node.name + "/weights", b, {1, 0});
     return replace_reshaped(rewriter, node, rewriter.add(node.name, Dense{}, {a, weights}));

@@ -71,6 +71,11 @@ Epilogue epilogue_of(const Node& layer) {
   return visit_layer(layer, [](const auto& op) { return op.epilogue; });
 }
 
+bool is_bare(const Node& layer) {
+  const Epilogue epilogue = epilogue_of(layer);
+  return epilogue == Epilogue{.levels = epilogue.levels} && layer.input(kLayerResidual) == kNoValue;
+}
+
 std::shared_ptr<const Op> with_epilogue(const Node& layer, const Epilogue& epilogue) {
   return visit_layer(layer, [&](auto op) -> std::shared_ptr<const Op> {
     op.epilogue = epilogue;

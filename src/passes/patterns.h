@@ -26,6 +26,8 @@ Activation activation_of(const Node& node);
 /// The float32 Conv, ConvTranspose or Dense that makes a value, if that value is used once.
 const Node* sole_layer(const Rewriter& rewriter, ValueId value);
 Epilogue epilogue_of(const Node& layer);
+/// Whether nothing follows a layer's sum and bias yet.
+bool is_bare(const Node& layer);
 /// A copy of a layer's operator.
 std::shared_ptr<const Op> with_epilogue(const Node& layer, const Epilogue& epilogue);
 /// A layer's inputs with one of them set.

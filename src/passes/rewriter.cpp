@@ -5,6 +5,7 @@
 #include "base/convert.h"
 #include "graph/inliner.h"
 #include "graph/ops/reshape.h"
+#include "passes/levels/rules.h"
 #include "passes/slice_operands.h"
 
 namespace boxkiln::passes {
@@ -120,6 +121,7 @@ bool Rewriter::replace(ValueId old, ValueId fresh) {
 }
 
 std::optional<std::vector<Tensor>> Rewriter::evaluate(const Node& node) const {
+  if (dequantizes_weights(graph_, node)) return {};
   return known_results(graph_, node);
 }
 

@@ -61,7 +61,7 @@ class Rewriter {
   /// Makes the readers of `old` read `fresh`. Returns true, for a rule to return.
   bool replace(ValueId old, ValueId fresh);
   bool replace(const Node& node, ValueId fresh) { return replace(node.outputs[0], fresh); }
-  /// The node's results, if all its inputs are constants.
+  /// The node's results, if all its inputs are constants. Quantised weights wait for their layer.
   std::optional<std::vector<Tensor>> evaluate(const Node& node) const;
 
  private:

@@ -14,9 +14,8 @@ namespace boxkiln {
 namespace {
 
 bool subtracts_from_a_grid(const Graph& graph, const Node& node) {
-  const Tensor* points = computes(node, Function::sub) ? graph.constant(node.inputs[0]) : nullptr;
-  return points != nullptr &&
-         std::ranges::count_if(points->shape(), [](std::int64_t size) { return size > 1; }) > 1;
+  const Tensor points = computes(node, Function::sub) ? constant_behind(graph, node.inputs[0]) : Tensor();
+  return std::ranges::count_if(points.shape(), [](std::int64_t size) { return size > 1; }) > 1;
 }
 
 NetworkOutput trace(const Graph& graph, const Port& port) {
@@ -113,13 +112,11 @@ std::int64_t classes_selected_from(const Graph& graph) {
     return size_along(graph, std::ranges::find_if(graph.nodes, is_nms)->inputs[1], 1);
   }
   // The best of all pairs of a query and a class: a TopK of flattened scores.
-  const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     if (node.as<TopK>() == nullptr || !graph.is_output(node.outputs[0])) continue;
-    const int source = uses.producer[node.inputs[0]];
-    if (source >= 0 && (graph.nodes[source].as<Flatten>() || graph.nodes[source].as<Reshape>())) {
-      return size_along(graph, graph.nodes[source].inputs[0], 2);
-    }
+    const std::vector<const Node*> tail = tail_of(graph, std::span(node.inputs).first(1));
+    if (!tail.empty() && (tail[0]->as<Flatten>() || tail[0]->as<Reshape>()))
+      return size_along(graph, tail[0]->inputs[0], 2);
   }
   return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "graph/composite.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/linear_quantization.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalize.h"
@@ -67,6 +68,15 @@ bool filters(const Node& node) {
   return std::ranges::count(kKinds, node.op->kind()) > 0;
 }
 
+Tensor constant_behind(const Graph& graph, ValueId value) {
+  if (const Tensor* constant = graph.constant(value)) return *constant;
+  for (const Node& node : graph.nodes) {
+    if (node.outputs[0] == value && node.as<DequantizeLinear>() && graph.constant(node.inputs[0]))
+      return node.op->evaluate({graph.constant(node.inputs[0]), 1})[0];
+  }
+  return {};
+}
+
 std::vector<const Node*> tail_of(const Graph& graph, std::span<const ValueId> values) {
   std::vector<bool> feeds(graph.values.size(), false);
   for (const ValueId value : values) feeds[value] = true;
@@ -74,7 +84,7 @@ std::vector<const Node*> tail_of(const Graph& graph, std::span<const ValueId> va
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const auto is_needed = [&](ValueId value) { return value != kNoValue && feeds[value]; };
     if (std::ranges::none_of(node->outputs, is_needed) || node->as<ShapeOf>() != nullptr) continue;
-    tail.push_back(&*node);
+    if (!node->as<QuantizeLinear>() && !node->as<DequantizeLinear>()) tail.push_back(&*node);
     for (const ValueId value : node->inputs) {
       if (value != kNoValue && !is_layer(*node)) feeds[value] = true;
     }

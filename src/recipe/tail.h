@@ -12,7 +12,11 @@ bool squashes(const Node& node);  ///< A sigmoid or a softmax.
 /// Whether it drops candidates by their values: suppression, or listing those that passed a test.
 bool filters(const Node& node);
 
-/// The nodes that lead to these values, last first, back to and including the nearest layers.
+/// A constant, even if the model holds it quantised; undefined for any other value.
+Tensor constant_behind(const Graph& graph, ValueId value);
+
+/// The nodes that lead to these values, last first, back to and including the nearest layers. Those that only
+/// quantise or dequantise are left out.
 std::vector<const Node*> tail_of(const Graph& graph, std::span<const ValueId> values);
 
 /// One of the tensors that were joined along an axis.

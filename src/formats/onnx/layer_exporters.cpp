@@ -1,8 +1,10 @@
+#include "base/convert.h"
 #include "base/fail.h"
 #include "formats/onnx/node_exporter.h"
 #include "graph/operands.h"
 #include "graph/ops/conv_integer.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/linear_quantization.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/max_pool_indices.h"
 #include "graph/ops/normalize.h"
@@ -83,6 +85,24 @@ Names export_conv_integer(NodeExporter& node) {
   const bool are_equal = !zeros.empty() && std::ranges::count(zeros, zeros[0]) == std::ssize(zeros);
   const std::string zero = are_equal ? node.scalar(zeros[0], node.element(3)) : node.input(3);
   return {node.add("ConvInteger", {node.input(0), node.input(1), node.input(2), zero}, settings)};
+}
+
+template <class Linear>
+Names export_linear(NodeExporter& node, const Linear& op, DataType element) {
+  const LinearScale& scale = op.scale;
+  const Shape shape = scale.steps.size() == 1 ? Shape() : Shape{std::ssize(scale.steps)};
+  return {node.add(std::string(op.kind()),
+                   {node.input(0), node.constant(make_tensor(shape, scale.steps)),
+                    node.constant(convert(make_tensor(shape, scale.zeros), element))},
+                   shape.empty() ? Settings() : Settings{{"axis", scale.axis}})};
+}
+
+Names export_quantize(NodeExporter& node) {
+  return export_linear(node, node.op<QuantizeLinear>(), node.op<QuantizeLinear>().element);
+}
+
+Names export_dequantize(NodeExporter& node) {
+  return export_linear(node, node.op<DequantizeLinear>(), node.element(0));
 }
 
 Names export_gemm(NodeExporter& node) {
@@ -166,11 +186,13 @@ Exporters layer_exporters() {
       {"ConvInteger", export_conv_integer},
       {"ConvTranspose", export_conv_transpose},
       {"CumSum", export_cumsum},
+      {"DequantizeLinear", export_dequantize},
       {"Gemm", export_gemm},
       {"LayerNorm", export_layer_norm},
       {"MatMul", [](NodeExporter& node) { return Names{node.add("MatMul", node.inputs())}; }},
       {"MaxPoolIndices", export_max_pool_indices},
       {"Pool", export_pool},
+      {"QuantizeLinear", export_quantize},
       {"Reduce", export_reduce},
       {"Softmax", export_softmax},
   };

@@ -5,6 +5,7 @@
 #include "graph/ops/control_flow.h"
 #include "graph/ops/conv_integer.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/linear_quantization.h"
 #include "graph/ops/max_pool_indices.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/plugin.h"
@@ -23,6 +24,8 @@ DataType output_element(const std::vector<DataType>& elements, const Node& node,
     return DataType::int64;
   }
   if (node.as<ConvInteger>()) return DataType::int32;
+  if (node.as<DequantizeLinear>()) return DataType::float32;
+  if (const auto* op = node.as<QuantizeLinear>()) return op->element;
   if (const auto* flow = node.as<ControlFlow>()) return flow->output_elements().at(output);
   if (const auto* composite = node.as<Composite>()) return composite->output_elements().at(output);
   if (const auto* plugin = node.as<Plugin>()) {

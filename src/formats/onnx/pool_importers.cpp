@@ -29,10 +29,9 @@ Values import_max_pool(NodeReader& node) {
   MaxPoolIndices indices;
   indices.pool = read_pool(node, Pool::Mode::max);
   indices.column_major = node.flag("storage_order");
-  const DataType element = node.element(node.input(0));
-  const ValueId data = size_of(element) == 1 ? node.cast(node.input(0), DataType::float32) : node.input(0);
-  const ValueId positions = node.output_count() > 1 ? node.add(indices, {data}) : kNoValue;
-  return {node.cast(node.add(indices.pool, {data}), element), positions};
+  const ValueId positions =
+      node.output_count() > 1 ? node.add(indices, {node.cast(node.input(0), DataType::float32)}) : kNoValue;
+  return {node.add(indices.pool, {node.input(0)}), positions};
 }
 
 ValueId pool_globally(NodeReader& node, Reduce::Mode mode, ValueId data) {

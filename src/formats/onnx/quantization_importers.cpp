@@ -2,12 +2,16 @@
 
 #include "base/convert.h"
 #include "formats/onnx/elements.h"
-#include "formats/onnx/node_reader.h"
+#include "formats/onnx/quantization.h"
 #include "graph/ops/conv_integer.h"
+#include "graph/ops/convolution.h"
+#include "graph/ops/linear_quantization.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/reshape.h"
 
-// Quantised operators become float arithmetic around products with exact integer sums.
+// With constant scales, quantised operators become QuantizeLinear and DequantizeLinear around float ones.
+// Otherwise they become float arithmetic around products with exact integer sums.
 namespace boxkiln::onnx {
 namespace {
 
@@ -28,23 +32,47 @@ ValueId spread(NodeReader& node, ValueId parameter, ValueId data, std::int64_t a
   return lone != kNoValue ? lone : node.along(parameter, data, axis);
 }
 
-/// Input 1 or 2 of QuantizeLinear or DequantizeLinear, ready to meet input 0.
-ValueId parameter_input(NodeReader& node, std::size_t index) {
-  const std::int64_t axis = node.integer("axis", 1);
-  const std::int64_t block = node.integer("block_size", 0);
-  if (block < 0) fail_input("the block size is {}", block);
-  const ValueId parameter = node.optional_input(index);
+/// The scale or the zero point, ready to meet the data.
+ValueId laid_out(NodeReader& node, ValueId parameter, ValueId data, const ScaleInputs& inputs) {
   if (parameter == kNoValue) return kNoValue;
-  if (block == 0) return spread(node, parameter, node.input(0), axis);
-  const ValueId positions = node.positions(node.size_along(node.input(0), axis));
-  return node.gather(parameter, node.apply(div, {positions, node.list({block})}), axis);
+  if (inputs.block == 0) return spread(node, parameter, data, inputs.axis);
+  const ValueId positions = node.positions(node.size_along(data, inputs.axis));
+  return node.gather(parameter, node.apply(div, {positions, node.list({inputs.block})}), inputs.axis);
 }
 
 /// A scale that is not a constant is taken for a list, which must not turn a scalar into one.
-Values shaped_like_input(NodeReader& node, ValueId result) {
-  const bool are_constant = node.known(node.input(1)) != nullptr &&
-                            (node.optional_input(2) == kNoValue || node.known(node.input(2)) != nullptr);
-  return {are_constant ? result : node.reshape(result, node.sizes(node.input(0)))};
+ValueId shaped_like(NodeReader& node, ValueId result, ValueId data, const ScaleInputs& inputs) {
+  const bool are_constant =
+      node.known(inputs.scale) != nullptr && (inputs.zero == kNoValue || node.known(inputs.zero) != nullptr);
+  return are_constant ? result : node.reshape(result, node.sizes(data));
+}
+
+/// A constant, or what a few simple nodes make of constants, which is how PyTorch writes zero points.
+Tensor worked_out(NodeReader& node, ValueId value, int depth = 0) {
+  constexpr int kDeepest = 4;
+  if (const Tensor* known = node.known(value)) return *known;
+  const std::vector<Node>& nodes = node.draft().graph.nodes;
+  const auto maker = std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node& made) {
+    return std::ranges::count(made.outputs, value) > 0;
+  });
+  if (maker == nodes.rend() || depth == kDeepest ||
+      !(maker->as<Pointwise>() || maker->as<Reshape>() || maker->as<Expand>()))
+    return {};
+  std::vector<Tensor> arguments;
+  for (const ValueId input : maker->inputs) {
+    if (input == kNoValue || !arguments.emplace_back(worked_out(node, input, depth + 1))) return {};
+  }
+  return with_subject(maker->label(), [&] { return maker->op->evaluate(arguments)[0]; });
+}
+
+std::optional<LinearScale> constant_scale(NodeReader& node, const ScaleInputs& inputs) {
+  const Tensor steps = worked_out(node, inputs.scale);
+  const Tensor zeros = inputs.zero == kNoValue ? integer_list({0}) : worked_out(node, inputs.zero);
+  const auto is_list = [](const Tensor& list) { return list.size() == 1 || list.shape().size() == 1; };
+  if (inputs.block != 0 || !is_list(steps) || !is_list(zeros)) return {};
+  LinearScale scale{to_floats(steps), to_integers(zeros), inputs.axis};
+  if (zeros.size() == 1) scale.zeros.resize(steps.size(), std::int64_t{scale.zeros[0]});
+  return scale;
 }
 
 /// Rounds, shifts and saturates.
@@ -64,25 +92,27 @@ ValueId centred(NodeReader& node, ValueId levels, ValueId zero_point, DataType e
   return zero_point == kNoValue ? wide : node.apply(sub, {wide, node.cast(zero_point, element)});
 }
 
+ScaleInputs own_scale_inputs(NodeReader& node) {
+  const ScaleInputs inputs{node.input(1), node.optional_input(2), node.integer("axis", 1),
+                           node.integer("block_size", 0)};
+  if (inputs.block < 0) fail_input("the block size is {}", inputs.block);
+  return inputs;
+}
+
 Values import_quantize(NodeReader& node) {
   // The first concerns only 8-bit floats, and every division is in float32.
   node.ignore("saturate");
   node.ignore("precision");
-  node.input(1);
   const std::int64_t named = node.integer("output_dtype", 0);
-  const ValueId zero_point = parameter_input(node, 2);
-  const DataType element = zero_point != kNoValue ? node.element(zero_point)
-                                                  : computed_type(named != 0 ? named : std::int64_t{kUint8});
-  const ValueId scaled =
-      node.apply(div, {as_float(node, node.input(0)), as_float(node, parameter_input(node, 1))});
-  return shaped_like_input(node, to_levels(node, scaled, zero_point, element));
+  const ScaleInputs inputs = own_scale_inputs(node);
+  const DataType element = inputs.zero != kNoValue ? node.element(inputs.zero)
+                                                   : computed_type(named != 0 ? named : std::int64_t{kUint8});
+  return {quantized(node, node.input(0), inputs, element)};
 }
 
 Values import_dequantize(NodeReader& node) {
   node.ignore("output_dtype");
-  node.input(1);
-  const ValueId levels = centred(node, node.input(0), parameter_input(node, 2), DataType::float32);
-  return shaped_like_input(node, node.apply(mul, {levels, parameter_input(node, 1)}));
+  return {dequantized(node, node.input(0), own_scale_inputs(node))};
 }
 
 Values import_dynamic_quantize(NodeReader& node) {
@@ -127,13 +157,39 @@ Values requantize(NodeReader& node, ValueId sums, ValueId data_scale, ValueId we
                     node.element(node.input(kZero)))};
 }
 
+/// Whether a layer has constant scales, one for its data and one for its result, so that it can be written
+/// as a float layer between conversions. The passes make that an 8-bit layer.
+bool has_plain_scales(NodeReader& node) {
+  const auto is_single = [&](Linear index) {
+    const std::optional<LinearScale> scale = constant_scale(node, scale_inputs(node, index));
+    return scale && scale->steps.size() == 1;
+  };
+  return is_single(kDataScale) && is_single(kScale) && constant_scale(node, scale_inputs(node, kWeightScale));
+}
+
+Values between_conversions(NodeReader& node, std::shared_ptr<const Op> layer, std::int64_t filter_axis) {
+  Values inputs{dequantized_input(node, kData), dequantized_input(node, kWeights, filter_axis)};
+  if (filter_axis == 0 && node.optional_input(kBias) != kNoValue)
+    inputs.push_back(
+        dequantized_bias(node, node.input(kBias), node.input(kDataScale), node.input(kWeightScale)));
+  const ValueId result = node.add_node(std::move(layer), inputs, 1)[0];
+  return {quantized(node, result, scale_inputs(node, kScale), node.element(node.input(kZero)))};
+}
+
 Values import_linear_matmul(NodeReader& node) {
+  if (has_plain_scales(node)) return between_conversions(node, std::make_shared<MatMul>(), -1);
   const ValueId sums = integer_product(node, node.input(kData), node.input(kDataZero), node.input(kWeights),
                                        node.input(kWeightZero));
   return requantize(node, sums, for_rows(node, node.input(kDataScale)), node.input(kWeightScale));
 }
 
 Values import_linear_conv(NodeReader& node) {
+  if (has_plain_scales(node)) {
+    const auto op = std::make_shared<Conv>();
+    op->window = read_window(node);
+    op->groups = node.integer("group", 1);
+    return between_conversions(node, op, 0);
+  }
   ValueId sums = integer_convolution(
       node, {node.input(kData), node.input(kWeights), node.input(kDataZero), node.input(kWeightZero)});
   if (node.optional_input(kBias) != kNoValue)
@@ -148,18 +204,62 @@ Values import_integer_matmul(NodeReader& node) {
 
 }  // namespace
 
+ScaleInputs scale_inputs(NodeReader& node, std::size_t index, std::int64_t axis) {
+  return {node.input(index), node.optional_input(index + 1), axis};
+}
+
+ValueId quantized(NodeReader& node, ValueId data, const ScaleInputs& inputs, DataType element) {
+  if (const auto scale = is_eight_bit(element) ? constant_scale(node, inputs) : std::nullopt) {
+    QuantizeLinear op;
+    op.scale = *scale;
+    op.element = element;
+    return node.add(op, {as_float(node, data)});
+  }
+  const ValueId scaled =
+      node.apply(div, {as_float(node, data), as_float(node, laid_out(node, inputs.scale, data, inputs))});
+  const ValueId zero_point = laid_out(node, inputs.zero, data, inputs);
+  return shaped_like(node, to_levels(node, scaled, zero_point, element), data, inputs);
+}
+
+ValueId dequantized(NodeReader& node, ValueId levels, const ScaleInputs& inputs) {
+  const std::optional<LinearScale> scale = constant_scale(node, inputs);
+  const bool holds_sums = scale && node.element(levels) == DataType::int32 &&
+                          std::ranges::count(scale->zeros, 0) == std::ssize(scale->zeros);
+  if (scale && (holds_sums || is_eight_bit(node.element(levels)))) {
+    DequantizeLinear op;
+    op.scale = *scale;
+    return node.add(op, {levels});
+  }
+  const ValueId steps = centred(node, levels, laid_out(node, inputs.zero, levels, inputs), DataType::float32);
+  return shaped_like(node, node.apply(mul, {steps, laid_out(node, inputs.scale, levels, inputs)}), levels,
+                     inputs);
+}
+
+ValueId dequantized_input(NodeReader& node, std::size_t index, std::int64_t axis) {
+  return dequantized(node, node.input(index), scale_inputs(node, index + 1, axis));
+}
+
+ValueId dequantized_bias(NodeReader& node, ValueId bias, ValueId data_scale, ValueId weight_scale) {
+  return dequantized(node, bias, {node.apply(mul, {data_scale, weight_scale}), kNoValue, -1});
+}
+
 Importers quantization_importers() {
   constexpr std::string_view kSlow = "Exact, but slow: it runs on the host";
-  return {
+  constexpr std::string_view kLayer = "With scales that are not constant, it runs on the host";
+  Importers importers{
       {"ConvInteger",
        {[](NodeReader& node) { return Values{integer_convolution(node, node.inputs())}; }, kSlow}},
       {"DequantizeLinear", {import_dequantize, "From integers of 8, 16 or 32 bits"}},
       {"DynamicQuantizeLinear", import_dynamic_quantize},
       {"MatMulInteger", {import_integer_matmul, kSlow}},
-      {"QLinearConv", {import_linear_conv, kSlow}},
-      {"QLinearMatMul", {import_linear_matmul, kSlow}},
+      {"QLinearConv", {import_linear_conv, kLayer}},
+      {"QLinearMatMul", {import_linear_matmul, kLayer}},
       {"QuantizeLinear", {import_quantize, "To integers of 8 or 16 bits"}},
+      {"com.microsoft::DequantizeLinear", import_dequantize},
+      {"com.microsoft::QuantizeLinear", import_quantize},
   };
+  importers.merge(onnx_runtime_importers());
+  return importers;
 }
 
 }  // namespace boxkiln::onnx

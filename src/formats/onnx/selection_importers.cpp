@@ -2,6 +2,7 @@
 #include "base/lower_case.h"
 #include "formats/onnx/node_reader.h"
 #include "graph/ops/gather.h"
+#include "graph/ops/levels.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/sampling.h"
@@ -12,6 +13,14 @@
 namespace boxkiln::onnx {
 namespace {
 
+/// Levels are blended as floats and truncated, as in ONNX Runtime, whose quantiser writes such nodes.
+Values resized(NodeReader& node, const Resize& op, Values inputs) {
+  const DataType element = node.element(inputs[0]);
+  if (op.mode != Resize::Mode::linear || !is_eight_bit(element)) return {node.add(op, inputs)};
+  inputs[0] = node.cast(inputs[0], DataType::float32);
+  return {node.cast(node.add(op, inputs), element)};
+}
+
 /// Upsample, and Resize before opset 11.
 Values import_upsample(NodeReader& node) {
   Resize op;
@@ -19,17 +28,16 @@ Values import_upsample(NodeReader& node) {
                                                                         : Resize::Mode::linear;
   op.coordinates = Resize::Coordinates::asymmetric;
   op.rounding = Resize::Rounding::ceil_when_shrinking;
-  if (node.opset() >= 9) return {node.add(op, {node.input(0), node.input(1)})};
+  if (node.opset() >= 9) return resized(node, op, {node.input(0), node.input(1)});
   const auto scales = node.required<std::vector<float>>("scales");
-  return {node.add(
-      op, {node.input(0), node.constant(make_tensor({static_cast<std::int64_t>(scales.size())}, scales))})};
+  return resized(node, op, {node.input(0), node.constant(make_tensor({std::ssize(scales)}, scales))});
 }
 
 /// Frameworks and ONNX Runtime align corners with a size that is rounded down, but ONNX's own reference with
 /// the exact one. Only the file's origin tells which is meant.
 bool is_from_a_framework(const std::string& origin) {
   const std::string producer = lower_case(origin);
-  constexpr std::array kExporters{"pytorch", "tf2onnx", "keras2onnx", "paddle", "boxkiln"};
+  constexpr std::array kExporters{"pytorch", "tf2onnx", "keras2onnx", "paddle", "boxkiln", "onnx.quantize"};
   return std::ranges::any_of(kExporters, [&](const char* name) { return producer.starts_with(name); });
 }
 
@@ -59,7 +67,7 @@ Values import_resize(NodeReader& node) {
   op.coordinates = static_cast<Resize::Coordinates>(coordinates);
   op.whole_sizes_only =
       op.coordinates == Resize::Coordinates::align_corners && !is_from_a_framework(node.draft().producer);
-  return {node.add(op, {node.input(0), node.optional_input(2), node.optional_input(3)})};
+  return resized(node, op, {node.input(0), node.optional_input(2), node.optional_input(3)});
 }
 
 Values import_grid_sample(NodeReader& node) {
@@ -148,7 +156,8 @@ Importers selection_importers() {
       {"NonZero", {import_plain<NonZero>, kCounted}},
       {"Resize",
        {import_resize,
-        "Integers only with `nearest`. `tf_crop_and_resize` runs on the host. `align_corners` with scales "
+        "Integers only with `nearest`, or 8-bit ones with `linear`, which truncates. `tf_crop_and_resize` "
+        "runs on the host. `align_corners` with scales "
         "that give a fractional size is read as PyTorch, TensorFlow and Paddle do in their own exports, and "
         "refused in other files"}},
       {"Scatter", {import_scatter<ScatterElements>, kScattered}},

@@ -88,7 +88,7 @@ float Activation::operator()(float x) const {
     case Function::ceil:
       return std::ceil(x);
     case Function::round:
-      return std::nearbyint(x);
+      return std::nearbyint(alpha < beta ? std::min(std::max(alpha, x), beta) : x);
     case Function::reciprocal:
       return 1 / x;
     case Function::sqrt:

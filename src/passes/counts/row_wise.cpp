@@ -18,8 +18,8 @@ const Kinds kSized{"Expand", "Reshape", "Slice", "Split"};
 /// These keep rows apart only along the first axis of the first input.
 const Kinds kWindowed{"BatchNorm", "Conv", "ConvTranspose", "Pool"};
 const Kinds kHeavy{"Conv", "ConvTranspose", "Gemm", "MatMul", "RoiAlign"};
-const Kinds kOthers{"ArgReduce", "Concat",  "Gather", "LayerNorm", "Pointwise",
-                    "Reduce",    "Softmax", "Tile",   "TopK"};
+const Kinds kOthers{"ArgReduce",      "Concat", "DequantizeLinear", "Gather", "LayerNorm", "Pointwise",
+                    "QuantizeLinear", "Reduce", "Softmax",          "Tile",   "TopK"};
 
 bool is_among(const Kinds& kinds, const Node& node) {
   return std::ranges::count(kinds, node.op->kind()) > 0;

@@ -3,6 +3,7 @@
 
 #include "base/convert.h"
 #include "graph/operands.h"
+#include "graph/ops/epilogue.h"
 #include "graph/ops/gather.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalize.h"
@@ -82,10 +83,22 @@ bool broadcasting(Batcher& batcher, const Node& node) {
   return batcher.emit(node, node.op, inputs, seat.axis);
 }
 
+bool layer(Batcher& batcher, const Node& node, Seat seat) {
+  if (!batcher.is_shared(node.input(kLayerWeights)) || !batcher.is_shared(node.input(kLayerBias)))
+    return false;
+  std::vector<ValueId> inputs = with_data_seated(batcher, node, seat);
+  if (node.input(kLayerResidual) != kNoValue)
+    inputs[kLayerResidual] = batcher.arrange(inputs[kLayerResidual], seat);
+  return batcher.emit(node, node.op, inputs, seat.axis);
+}
+
+bool conv(Batcher& batcher, const Node& node) {
+  return layer(batcher, node, Seat());
+}
+
 bool dense(Batcher& batcher, const Node& node) {
   const int last = rank_of(batcher, node.inputs[0]) - 1;
-  const Seat seat = seat_data(batcher, node, [&](int axis) { return axis != last; });
-  return batcher.emit(node, node.op, with_data_seated(batcher, node, seat), seat.axis);
+  return layer(batcher, node, seat_data(batcher, node, [&](int axis) { return axis != last; }));
 }
 
 template <class T>
@@ -264,9 +277,10 @@ const std::map<std::string_view, BatchRule>& rules() {
       {"ArgReduce", {along_one_axis<ArgReduce>}},
       {"BoundedNms", {on_first_axis<2>, 2}},
       {"Concat", {concat, kAll}},
-      {"Conv", {on_first_axis<1>}},
+      {"Conv", {conv, kLayerResidual + 1}},
       {"ConvTranspose", {on_first_axis<1>}},
-      {"Dense", {dense}},
+      {"Dense", {dense, kLayerResidual + 1}},
+      {"Dequantize", {broadcasting<0>}},
       {"Expand", {expand_or_tile}},
       {"Gather", {gather, kAll}},
       {"GatherElements", {gather_elements, kAll}},
@@ -276,6 +290,7 @@ const std::map<std::string_view, BatchRule>& rules() {
       {"Pad", {pad}},
       {"Pointwise", {broadcasting<0>, kAll}},
       {"Pool", {on_first_axis<1>}},
+      {"Quantize", {broadcasting<0>}},
       {"Reduce", {reduce}},
       {"Reshape", {reshape}},
       {"Resize", {resize}},

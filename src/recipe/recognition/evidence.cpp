@@ -15,10 +15,9 @@ bool Evidence::has_patches() const {
   constexpr std::int64_t kLeastPatch = 8;
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     const auto* op = node.as<Conv>();
-    const Tensor* weights = op != nullptr ? graph.constant(node.inputs[1]) : nullptr;
-    if (weights == nullptr || weights->shape().size() != 4 || op->window.strides.empty()) return false;
-    const Shape& shape = weights->shape();
-    return shape[1] == 3 && shape[2] >= kLeastPatch && shape[2] == op->window.strides[0];
+    if (op == nullptr || op->window.strides.empty() || !graph.values[node.inputs[1]].type) return false;
+    const Shape& shape = graph.shape(node.inputs[1]);
+    return shape.size() == 4 && shape[1] == 3 && shape[2] >= kLeastPatch && shape[2] == op->window.strides[0];
   });
 }
 

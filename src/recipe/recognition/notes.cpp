@@ -38,7 +38,8 @@ std::vector<std::string> folders_beside(const std::string& model) {
 
 ModelNotes gather_notes(const std::string& model, const std::string& producer, const ModelNotes& metadata) {
   ModelNotes notes;
-  if (!producer.empty()) notes["producer"] = producer;
+  // ONNX Runtime's quantiser signs over the exporter's name.
+  if (!producer.empty() && producer != "onnx.quantize") notes["producer"] = producer;
   for (const char* key : kMetadataKeys) {
     if (const auto found = metadata.find(key); found != metadata.end()) notes.insert(*found);
   }

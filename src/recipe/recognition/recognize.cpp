@@ -43,9 +43,9 @@ bool scales_pixels_itself(const Evidence& evidence) {
     const Node& node = graph.nodes[uses.consumers[value][0]];
     const bool divides = computes(node, Function::div);
     if (divides || computes(node, Function::mul)) {
-      const Tensor* factors = graph.constant(node.inputs[node.inputs[0] == value ? 1 : 0]);
-      if (factors == nullptr || factors->size() == 0) return false;
-      const float factor = to_floats(*factors)[0];
+      const Tensor factors = constant_behind(graph, node.inputs[node.inputs[0] == value ? 1 : 0]);
+      if (factors.size() == 0) return false;
+      const float factor = to_floats(factors)[0];
       return factor > 0 && (divides ? factor : 1 / factor) >= kLeastDivisor &&
              (divides ? factor : 1 / factor) <= 256;
     }

@@ -29,8 +29,10 @@ void add_float_functions(CaseTable& table) {
         F::sigmoid,      F::relu,       F::leaky_relu, F::elu,  F::softplus, F::clip,
         F::hard_sigmoid, F::hard_swish, F::silu,       F::mish, F::gelu,     F::gelu_tanh}) {
     table.add(std::string(name_of(function)), [=](Sketch& s) {
-      s.output(s.apply(function, {quarters(s, shape)}, 0.2F, 0.6F));
-      return s.apply(function, {s.input(shape, 4)}, 0.2F, 0.6F);
+      // Only layers give `round` bounds.
+      const auto [alpha, beta] = function == F::round ? std::pair{0.0F, 0.0F} : std::pair{0.2F, 0.6F};
+      s.output(s.apply(function, {quarters(s, shape)}, alpha, beta));
+      return s.apply(function, {s.input(shape, 4)}, alpha, beta);
     });
   }
   for (const F function : {F::asin, F::acos, F::atan, F::sinh, F::cosh, F::asinh, F::acosh, F::atanh}) {
