@@ -2,10 +2,9 @@
 
 #include <cmath>
 #include <cstdlib>
-#include <random>
 
 #include "base/convert.h"
-#include "cpu/cpu_sketch.h"
+#include "cpu/drawn_cases.h"
 #include "graph/interpreter.h"
 #include "graph/ops/detection.h"
 #include "graph/ops/matmul.h"
@@ -16,31 +15,11 @@
 #include "graph/ops/sampling.h"
 #include "graph/ops/selection.h"
 
-// Kernels choose their paths by size, so these tests draw many sizes from a fixed seed.
 namespace boxkiln::testing {
 namespace {
 
-constexpr Activation kActivations[] = {{Function::relu},           {Function::leaky_relu, 0.1F},
-                                       {Function::clip, -0.5F, 1}, {Function::hard_swish, 0.2F, 0.5F},
-                                       {Function::silu},           {Function::sigmoid},
-                                       {Function::tanh},           {Function::hard_sigmoid, 0.2F, 0.4F},
-                                       {Function::mish},           {Function::gelu},
-                                       {Function::gelu_tanh},      {Function::elu, 0.7F},
-                                       {Function::softplus}};
-
-class CpuKernels : public CpuTest {
+class CpuKernels : public DrawnCases {
  protected:
-  template <class Case>
-  void repeat(int count, Case run_case) {
-    for (int index = 0; index < count && !HasFailure(); ++index) {
-      SCOPED_TRACE(text("case {}", index));
-      static_cast<Sketch&>(*this) = {};
-      run_case();
-    }
-  }
-  std::int64_t between(std::int64_t low, std::int64_t high) { return low + generator_() % (high - low + 1); }
-  std::int64_t one_of(const Shape& choices) { return choices[generator_() % choices.size()]; }
-  bool maybe() { return between(0, 1) == 1; }
   std::int64_t some_channels() { return one_of({1, 2, 3, 5, 8, 13, 16, 24, 37, 58}); }
 
   /// Planar, channels-last, or some of the channels of a wider picture.
@@ -51,16 +30,8 @@ class CpuKernels : public CpuTest {
     const ValueId wide = transpose(input({size[0], size[1], size[2], channels * step + 1}), {0, 3, 1, 2});
     return slice(wide, 1, 1, INT32_MAX, step);
   }
-  Window some_window(std::int64_t kernel) {
-    const auto pad = [&] { return one_of({kernel / 2, kernel / 2, between(0, kernel - 1)}); };
-    return {.kernel = {kernel, kernel},
-            .strides = {between(1, 2), one_of({1, 1, 2, 2, 3})},
-            .dilations = {between(1, 2), one_of({1, 1, 1, 2})},
-            .pads = {pad(), pad(), pad(), pad()}};
-  }
   ValueId activate(ValueId data) {
-    const Activation& activation =
-        kActivations[maybe() ? between(0, 3) : between(0, std::ssize(kActivations) - 1)];
+    const Activation activation = some_activation();
     return apply(activation.function, {data}, activation.alpha, activation.beta);
   }
   ValueId some_epilogue(ValueId data) {
@@ -118,9 +89,6 @@ class CpuKernels : public CpuTest {
     EXPECT_NE(kernels.find(kernel), std::string::npos) << kernels;
     EXPECT_EQ(kernels.find("reference"), std::string::npos) << kernels;
   }
-
- private:
-  std::mt19937 generator_{1};
 };
 
 TEST_F(CpuKernels, Convolution) {
@@ -386,8 +354,9 @@ TEST_F(CpuTest, KernelsPassWithNarrowerInstructionSets) {
   if (device.ends_with("(baseline)")) GTEST_SKIP() << "there is none narrower than this: " << device;
   for (const std::string limit : {"SSE41", "AVX2"}) {
     if (limit == "AVX2" && device.ends_with("(avx2)")) continue;
-    const std::string command = text(
-        "ONEDNN_MAX_CPU_ISA={} /proc/{}/exe --gtest_brief=1 '--gtest_filter=CpuKernels.*'", limit, getpid());
+    const std::string command =
+        text("ONEDNN_MAX_CPU_ISA={} /proc/{}/exe --gtest_brief=1 '--gtest_filter=CpuKernels.*:CpuLevels.*'",
+             limit, getpid());
     EXPECT_EQ(std::system(command.c_str()), 0) << command;
   }
 }

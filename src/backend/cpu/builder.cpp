@@ -8,6 +8,7 @@ namespace boxkiln::cpu {
 
 Builder::Builder(const Graph& source, int threads, std::size_t workspace)
     : graph(source),
+      uses(source),
       workspace_bytes(workspace),
       plan_{threads},
       layout_(source, plan_.buffers),
@@ -80,6 +81,22 @@ View Builder::dense(ValueId value) {
 View Builder::adjacent_along(ValueId value, int axis) {
   const View original = view(value);
   return !original || original.is_adjacent_along(axis) ? original : dense(value, with_innermost(value, axis));
+}
+
+bool Builder::is_spent(const View& view) const {
+  const auto shares_buffer = [&](const View& other) { return other.buffer == view.buffer; };
+  if (plan_.buffers[view.buffer].constant || std::ranges::any_of(plan_.inputs, shares_buffer) ||
+      std::ranges::any_of(layout_.homes, shares_buffer)) {
+    return false;
+  }
+  const auto is_later = [&](int reader) { return &graph.nodes[reader] > node_; };
+  for (ValueId value = 0; value < std::ssize(places_); ++value) {
+    if (std::ranges::any_of(places_[value], shares_buffer) &&
+        (graph.is_output(value) || std::ranges::any_of(uses.consumers[value], is_later))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 View Builder::place(ValueId value) {

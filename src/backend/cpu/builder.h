@@ -24,6 +24,8 @@ class Builder {
   View dense(ValueId value, const Order& order);
   View dense(ValueId value);
   View adjacent_along(ValueId value, int axis);
+  /// Whether the current node may write over this view, since nothing reads its buffer afterwards.
+  bool is_spent(const View& view) const;
 
   // Writing. Each of these says where the value lies from now on.
   View place(ValueId value);
@@ -34,8 +36,16 @@ class Builder {
 
   View add_buffer(const TensorType& type, const Order& order);
   View add_constant(const Tensor& tensor);
+  /// A constant that starts on a cache line.
+  template <class T>
+  View add_aligned(const std::vector<T>& values) {
+    const std::shared_ptr<std::byte> memory = allocate(values.size() * sizeof(T));
+    std::ranges::copy(values, reinterpret_cast<T*>(memory.get()));
+    return add_constant(Tensor::borrow(data_type_of<T>(), {std::ssize(values)}, memory.get(), memory));
+  }
 
   const Graph& graph;
+  const Uses uses;
   const std::size_t workspace_bytes;
 
  private:

@@ -15,6 +15,10 @@ std::string_view name_of(Isa isa);
 
 /// The widest that this processor has. It follows oneDNN's choice, which ONEDNN_MAX_CPU_ISA can lower.
 Isa best_isa();
+/// Whether that one sums products of bytes in 32 bits, with no 16-bit sum between that may saturate.
+bool has_vnni();
+/// Whether oneDNN multiplies bytes on Intel's matrix tiles.
+bool has_amx();
 
 /// Runs one of the jobs in kernels/jobs.h with the best instruction set.
 template <class Job>

@@ -3,6 +3,7 @@
 #include "graph/ops/convolution.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/pool.h"
+#include "graph/ops/quantize.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/roi_align.h"
@@ -39,7 +40,8 @@ Order order_of_result(const Graph& graph, const Node& node, const std::vector<Or
     return input().permuted(op->resolve(graph.operands(node))).order();
   if (node.as<Reshape>()) return order_of_reshape(input(), type.shape);
   if (node.as<Elementwise>() || node.as<Concat>() || node.as<Slice>() || node.as<Pad>() ||
-      node.as<Resize>() || node.as<Softmax>() || node.as<Reduce>()) {
+      node.as<Resize>() || node.as<Softmax>() || node.as<Reduce>() || node.as<Quantize>() ||
+      node.as<Dequantize>()) {
     const ValueId largest = largest_operand(graph, node, type.rank());
     if (largest != kNoValue) return orders[largest];
   }
@@ -59,8 +61,16 @@ std::vector<View> input_places(const Graph& graph, const Node& node, const View&
 
 Layout::Layout(const Graph& graph, std::vector<Buffer>& buffers) : homes(graph.values.size()) {
   for (const Value& value : graph.values) orders.push_back(row_major(value.type ? value.type->rank() : 0));
+  std::vector<bool> is_convolved(graph.values.size());
   for (const Node& node : graph.nodes) {
-    if (node.outputs[0] != kNoValue) orders[node.outputs[0]] = order_of_result(graph, node, orders);
+    if (node.as<Conv>()) is_convolved[node.inputs[kLayerData]] = true;
+  }
+  for (const Node& node : graph.nodes) {
+    const ValueId result = node.outputs[0];
+    if (result == kNoValue) continue;
+    // Convolutions of levels need adjacent channels, and floats are the quicker to transpose.
+    const bool turns = node.as<Quantize>() && is_convolved[result];
+    orders[result] = turns ? channels_last(graph.type(result).rank()) : order_of_result(graph, node, orders);
   }
 
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {

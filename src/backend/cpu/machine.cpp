@@ -29,6 +29,16 @@ double least_seconds(int threads, const Action& action) {
   return least;
 }
 
+double measure_int8_rate(int threads) {
+  const Index rounds = has_amx() ? 100'000 : 1'000'000;
+  const double seconds = least_seconds(threads, [&](int thread) {
+    execute(PeakLevelsJob{rounds, has_vnni(), has_amx(), thread});
+  });
+  const Index in_round = has_amx() ? PeakLevelsJob::kTileMultiplyAdds
+                                   : PeakJob::kVectors * lanes_of(best_isa()) * (has_vnni() ? 4 : 2);
+  return static_cast<double>(rounds) * in_round * threads / seconds;
+}
+
 }  // namespace
 
 /// Threads wait for each other by spinning, so more of them than the process has cores only do harm.
@@ -60,7 +70,7 @@ PeakRates measure_peak_rates(int threads) {
     for (int copy = 0; copy < kCopies; ++copy)
       std::memcpy(pair + copy % 2 * kBlock, pair + (1 - copy % 2) * kBlock, kBlock);
   });
-  return {2.0 * kBlock * kCopies * threads / copying, rate, rate, rate};
+  return {2.0 * kBlock * kCopies * threads / copying, rate, rate, rate, measure_int8_rate(threads)};
 }
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {

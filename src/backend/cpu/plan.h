@@ -4,9 +4,16 @@
 #include <utility>
 
 #include "backend/backend.h"
+#include "backend/cpu/kernels/level_jobs.h"
 #include "backend/cpu/view.h"
 
 namespace boxkiln::cpu {
+
+/// Part `index` of `count` of [0, size), cut at multiples of `unit`.
+inline Interval share_of(Index size, Index index, Index count, Index unit = 1) {
+  const Index units = ceil_div(size, unit);
+  return {units * index / count * unit, std::min(units * (index + 1) / count * unit, size)};
+}
 
 /// One of the parts of a step, which may run side by side.
 struct Task {
@@ -27,11 +34,13 @@ struct Task {
     if (!view) return {};
     return {data(view), view.strides[0], view.strides[2], view.strides[3], view.strides[1]};
   }
-  /// This task's part of [0, size), cut at multiples of `unit`.
-  Interval share(Index size, Index unit = 1) const {
-    const Index units = ceil_div(size, unit);
-    return {units * index / count * unit, std::min(units * (index + 1) / count * unit, size)};
+  AnyPictures any_pictures(const View& view) const {
+    if (!view) return {};
+    const Index bytes = size_of(view.element);
+    return {data<Byte>(view), view.element, view.strides[0] * bytes, view.strides[2] * bytes,
+            view.strides[3] * bytes};
   }
+  Interval share(Index size, Index unit = 1) const { return share_of(size, index, count, unit); }
 };
 
 struct Step {
@@ -44,6 +53,7 @@ struct Step {
   /// Its one task starts threads of its own.
   bool is_threaded = false;
   std::int64_t multiply_adds = 0;
+  Precision precision = Precision::fp32;
   std::string name;
   std::string op;
 };

@@ -57,7 +57,8 @@ class CpuProgram final : public Program {
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> infos;
     for (const Step& step : plan.steps)
-      infos.push_back({step.name, step.op, step.tactic, "fp32", step.multiply_adds, bytes_of(step)});
+      infos.push_back({step.name, step.op, step.tactic, std::string(name_of(step.precision)),
+                       step.multiply_adds, bytes_of(step)});
     return infos;
   }
   std::size_t arena_bytes() const override { return arena.bytes + round_up(all_scratch, kAlignment); }

@@ -92,12 +92,6 @@ void flush(const ConvolveJob& job, Queue& queue) {
   queue.size = 0;
 }
 
-struct Position {
-  Index image;
-  Index row;
-  Index column;
-};
-
 /// Queues `count` pixels of one row.
 BOXKILN_INLINE void enqueue(const ConvolveJob& job, Queue& queue, Position at, const float* corner,
                             Index count) {
@@ -138,12 +132,6 @@ void copy_window(const Layer& layer, Position at, float* to) {
   }
 }
 
-/// The output positions whose windows need no padding.
-Interval interior(const Slide& slide) {
-  const Index room = slide.input + slide.pad_begin - (slide.kernel - 1) * slide.dilation;
-  return {ceil_div(slide.pad_begin, slide.stride), ceil_div(std::max<Index>(room, 0), slide.stride)};
-}
-
 void run(const ConvolveJob& job) {
   const Layer& layer = job.layer;
   Queue inner;
@@ -153,15 +141,14 @@ void run(const ConvolveJob& job) {
   edge.offsets = job.copied_offsets;
   edge.capacity = ConvolveJob::kEdgePixels;
 
-  const Interval rows = interior(layer.rows);
-  const Interval columns = interior(layer.columns);
+  const Interval rows = layer.rows.interior();
+  const Interval columns = layer.columns.interior();
   const Index width = layer.columns.output;
-  const Index line = job.pixels.begin / width;
-  Position at{line / layer.rows.output, line % layer.rows.output, job.pixels.begin % width};
+  Position at = Position::of(job.pixels.begin, layer.rows.output, width);
   for (Index left = job.pixels.size(); left > 0;) {
     Index count = 1;
     if (at.row >= rows.begin && at.row < rows.end && at.column >= columns.begin && at.column < columns.end) {
-      count = std::min({left, std::min(columns.end, width) - at.column, Index{inner.capacity - inner.size}});
+      count = std::min({left, columns.end - at.column, Index{inner.capacity - inner.size}});
       enqueue(job, inner, at,
               layer.input.at(at.image, layer.rows.origin(at.row), layer.columns.origin(at.column)), count);
     } else {
@@ -170,9 +157,7 @@ void run(const ConvolveJob& job) {
       enqueue(job, edge, at, window, 1);
     }
     left -= count;
-    at.column += count;
-    if (at.column == width) at = {at.image, at.row + 1, 0};
-    if (at.row == layer.rows.output) at = {at.image + 1, 0, 0};
+    at.advance(count, layer.rows.output, width);
   }
   flush(job, inner);
   flush(job, edge);

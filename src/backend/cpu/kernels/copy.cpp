@@ -16,13 +16,6 @@ struct Plane {
   Index target_column;
 };
 
-/// Covers [0, size) with whole pieces, the last of which may step back. Needs size >= kPiece.
-template <int kPiece, class Action>
-BOXKILN_INLINE void for_pieces(Index size, Action action) {
-  for (Index at = 0; at + kPiece < size; at += kPiece) action(at);
-  action(size - kPiece);
-}
-
 /// `read(row, column)` gives the piece of type V that starts there.
 template <class V, class Read>
 BOXKILN_INLINE void write_rows(const Plane& plane, Read read) {

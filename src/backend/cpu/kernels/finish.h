@@ -11,6 +11,8 @@ BOXKILN_INLINE void change_all(Vec (&sums)[kCount], Change change) {
   for (int index = 0; index < kCount; ++index) sums[index] = change(sums[index]);
 }
 
+void activate(const Activation& activation, Vec* values, Index count);
+
 /// Works on vectors in memory, so that every tile shares one copy of the rarer cases.
 void finish_slowly(const Epilogue& epilogue, Vec* sums, const Vec* residuals, int count);
 

@@ -50,6 +50,14 @@ BOXKILN_INLINE Vec abs(Vec x) {
   return reinterpret_cast<Vec>(reinterpret_cast<Ints>(x) & INT32_MAX);
 }
 
+/// Halves go to even.
+BOXKILN_INLINE Vec round(Vec x) {
+  constexpr float kLeastWhole = 0x1p23F;  // No float from here on has a fraction.
+  const Vec size = abs(x);
+  const Vec whole = size < kLeastWhole ? (size + kLeastWhole) - kLeastWhole : size;
+  return reinterpret_cast<Vec>(reinterpret_cast<Ints>(whole) | (reinterpret_cast<Ints>(x) & INT32_MIN));
+}
+
 BOXKILN_INLINE Vec tanh(Vec x) {
   const Vec square = x * x;
   const Vec series = x + x * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)));

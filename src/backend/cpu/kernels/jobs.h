@@ -53,6 +53,28 @@ struct Slide {
     return {steps_to(low), steps_to(high)};
   }
   Interval taps(Index position) const { return taps_within(position, 0, input); }
+  /// The output positions whose windows need no padding.
+  Interval interior() const {
+    const Index room = std::max<Index>(input + pad_begin - (kernel - 1) * dilation, 0);
+    return {ceil_div(pad_begin, stride), std::min(ceil_div(room, stride), output)};
+  }
+};
+
+/// A pixel of a batch of pictures.
+struct Position {
+  Index image;
+  Index row;
+  Index column;
+
+  static Position of(Index pixel, Index height, Index width) {
+    return {pixel / width / height, pixel / width % height, pixel % width};
+  }
+  /// By no more than is left of the row.
+  void advance(Index count, Index height, Index width) {
+    column += count;
+    if (column == width) *this = {image, row + 1, 0};
+    if (row == height) *this = {image + 1, 0, 0};
+  }
 };
 
 /// What convolutions and pools have in common.

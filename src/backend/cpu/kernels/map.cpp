@@ -29,6 +29,9 @@ BOXKILN_INLINE void with_function(const Activation& activation, Action action) {
       return action([](Vec x) { return -x; });
     case Function::abs:
       return action([](Vec x) { return abs(x); });
+    case Function::round:
+      if (alpha < beta) return action([=](Vec x) { return round(clip(x, alpha, beta)); });
+      return action([](Vec x) { return round(x); });
     case Function::reciprocal:
       return action([](Vec x) { return 1.0F / x; });
     case Function::sqrt:
@@ -109,13 +112,6 @@ BOXKILN_INLINE bool with_binary_function(Function function, Action action) {
   }
 }
 
-void activate(const Activation& activation, Vec* values, int count) {
-  if (!activation) return;
-  with_function(activation, [&](auto function) {
-    for (int index = 0; index < count; ++index) values[index] = function(values[index]);
-  });
-}
-
 template <class Compute, class... Operands>
 void map(const MapJob& job, Compute compute, Operands... operands) {
   float* output = job.output;
@@ -138,6 +134,13 @@ void run(const MapJob& job) {
 }
 
 }  // namespace
+
+void activate(const Activation& activation, Vec* values, Index count) {
+  if (!activation) return;
+  with_function(activation, [&](auto function) {
+    for (Index index = 0; index < count; ++index) values[index] = function(values[index]);
+  });
+}
 
 void finish_slowly(const Epilogue& epilogue, Vec* sums, const Vec* residuals, int count) {
   activate(epilogue.first, sums, count);

@@ -16,4 +16,18 @@ struct PeakJob {
   void run() const;
 };
 
+/// The same on levels: PeakJob's vectors, each lane summing a word of terms as in ConvolveLevelsJob.
+struct PeakLevelsJob {
+  /// In a round on AMX's tiles instead: four sums of 16 by 16, each over 64 terms.
+  static constexpr Index kTileMultiplyAdds = 4 * 16 * 16 * 64;
+
+  Index rounds;
+  bool uses_vnni;
+  bool uses_amx;
+  int& result;
+
+  template <Isa>
+  void run() const;
+};
+
 }  // namespace boxkiln::cpu

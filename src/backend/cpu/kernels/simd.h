@@ -145,4 +145,11 @@ BOXKILN_INLINE void for_vectors(Index size, Action action) {
   if (at < size) action(at, size - at);
 }
 
+/// Covers [0, size) with whole pieces, the last of which may step back. Needs size >= kPiece.
+template <int kPiece, class Action>
+BOXKILN_INLINE void for_pieces(Index size, Action action) {
+  for (Index at = 0; at + kPiece < size; at += kPiece) action(at);
+  action(size - kPiece);
+}
+
 }  // namespace boxkiln::cpu::BOXKILN_ISA

@@ -35,6 +35,9 @@ void copy_share(const Task& task, const Copy& copy, const Tiling& tiling) {
     if (bytes == sizeof(float)) {
       execute(CopyJob{sizes, reinterpret_cast<const float*>(from), tiling.strides(1),
                       reinterpret_cast<float*>(to), tiling.strides(0)});
+    } else if (bytes == 1) {
+      execute(CopyBytesJob{sizes, reinterpret_cast<const Byte*>(from), tiling.strides(1),
+                           reinterpret_cast<Byte*>(to), tiling.strides(0)});
     } else {
       copy_bytes(sizes, from, tiling.strides(1), to, tiling.strides(0), bytes);
     }

@@ -1,48 +1,24 @@
 #include <numeric>
 
+#include "backend/cpu/steps/planned_layer.h"
 #include "backend/cpu/steps/steps.h"
 #include "base/convert.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/layer.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/pool.h"
 
 namespace boxkiln::cpu {
 namespace {
 
-/// A Layer whose pictures are still views of [N, C, H, W].
-struct PlannedLayer {
-  Layer layer;
-  View input;
-  View output;
-  View residual;
-
-  PlannedLayer(const WindowGeometry& geometry, const Epilogue& epilogue, View from, View to, View addend = {})
-      : input(std::move(from)), output(std::move(to)), residual(std::move(addend)) {
-    const auto slide = [&](int axis) {
-      return Slide{geometry.input[axis],   geometry.output[axis],    geometry.kernel[axis],
-                   geometry.strides[axis], geometry.dilations[axis], geometry.pads_begin[axis],
-                   geometry.pads_end[axis]};
-    };
-    layer = {slide(0), slide(1), input.shape[1], output.shape[1], {}, {}, {}, epilogue};
-  }
-
-  Layer bound(const Task& task) const {
-    Layer result = layer;
-    result.input = task.pictures(input);
-    result.output = task.pictures(output);
-    result.residual = task.pictures(residual);
-    return result;
-  }
-  Index taps() const { return layer.rows.kernel * layer.columns.kernel; }
-  Index pixels() const { return output.size() / layer.filters; }
-};
-
-/// A layer's constants: [filters, channels, taps], and a bias for each filter.
+/// A layer's constants as floats: [filters, channels, taps], and a bias for each filter.
 struct Filters {
   Filters(const Graph& graph, const Node& node)
-      : weights(graph.constant(node.inputs[kLayerWeights])->values<float>()),
-        bias(graph.shape(node.inputs[kLayerWeights])[0]) {
-    if (const Tensor* given = graph.constant(node.input(kLayerBias))) bias = to_floats(*given);
+      : owner(convert(*graph.constant(node.inputs[kLayerWeights]), DataType::float32)),
+        weights(owner.values<float>()),
+        bias(for_each_filter(graph, node, kLayerBias, 0)) {
+    // Sums of levels are scaled before their bias is added.
+    if (multiplies_levels(node)) std::ranges::fill(bias, 0);
   }
 
   /// Appends the biases and then the weights of some vectors of filters, as the kernels read them.
@@ -78,16 +54,10 @@ struct Filters {
     }
   }
 
+  Tensor owner;
   std::span<const float> weights;
   std::vector<float> bias;
 };
-
-View add_aligned(Builder& builder, const std::vector<float>& values) {
-  const std::shared_ptr<std::byte> memory = allocate(values.size() * sizeof(float));
-  Tensor tensor = Tensor::borrow(DataType::float32, {std::ssize(values)}, memory.get(), memory);
-  std::ranges::copy(values, tensor.values<float>().begin());
-  return builder.add_constant(tensor);
-}
 
 void add_channel_window(Builder& builder, const PlannedLayer& planned, ChannelWindowJob::Mode mode,
                         const View& weights = {}) {
@@ -110,7 +80,9 @@ void add_depthwise(Builder& builder, const PlannedLayer& planned, const Filters&
   for (Index vector = 0; vector < ceil_div(planned.layer.filters, lanes_of(best_isa())); ++vector) {
     filters.pack(vector, 1, planned.taps(), packed);
   }
-  add_channel_window(builder, planned, ChannelWindowJob::Mode::convolve, add_aligned(builder, packed));
+  const View weights = builder.add_aligned(packed);
+  if (planned.finishing) return add_level_depthwise(builder, planned, weights);
+  add_channel_window(builder, planned, ChannelWindowJob::Mode::convolve, weights);
 }
 
 std::vector<Panel> pack_panels(const PlannedLayer& planned, const Filters& filters,
@@ -147,25 +119,58 @@ std::vector<Index> term_offsets(const PlannedLayer& planned) {
   return offsets;
 }
 
+constexpr Index kPixelUnit = 12;  // Whole tiles of 4 and 6 pixels.
+
+/// How many pixels' sums wait in scratch space to be finished, in a layer with levels.
+Index waiting_pixels(const PlannedLayer& planned) {
+  constexpr Index kSums = 16 << 10;
+  constexpr Index kUnit = 4 * kPixelUnit;
+  return std::min(round_up(ceil_div(kSums, planned.layer.filters), kUnit), planned.pixels());
+}
+
+/// `job` refers to `layer`, whose output is moved to `sums`.
+void convolve_and_finish(const Task& task, const PlannedLayer& planned, ConvolveJob job, Layer& layer,
+                         float* sums) {
+  const Finish finish = planned.finishing->bound(task);
+  const Index filters = layer.filters;
+  const Index row_size = layer.columns.output * filters;
+  const Interval all = job.pixels;
+  for (Index first = all.begin; first < all.end; first = job.pixels.end) {
+    job.pixels = {first, std::min(first + waiting_pixels(planned), all.end)};
+    layer.output = {sums - first * filters, layer.rows.output * row_size, row_size, filters};
+    execute(job);
+    execute(FinishJob{finish, sums, filters, job.pixels, {0, filters}});
+  }
+}
+
 void add_convolution(Builder& builder, const PlannedLayer& planned, const Filters& filters) {
-  constexpr Index kPixelUnit = 12;  // Whole tiles of 4 and 6 pixels.
   std::vector<float> packed;
   const std::vector<Panel> panels = pack_panels(planned, filters, packed);
-  const View weights = add_aligned(builder, packed);
+  const View weights = builder.add_aligned(packed);
   const std::vector<Index> offsets = term_offsets(planned);
   std::vector<Index> copied_offsets(offsets.size());
   std::iota(copied_offsets.begin(), copied_offsets.end(), 0);
 
   // Every thread reads all of what is not split, so the larger of the weights and the input is.
   const Index pixels = planned.pixels();
-  const bool splits_filters =
-      2 * pixels < planned.layer.filters * planned.taps() && panels.size() >= 2 * builder.threads();
+  const bool splits_filters = !planned.finishing && 2 * pixels < planned.layer.filters * planned.taps() &&
+                              panels.size() >= 2 * builder.threads();
+  const Index sums_bytes =
+      planned.finishing
+          ? round_up(waiting_pixels(planned) * planned.layer.filters * sizeof(float), kAlignment)
+          : 0;
   const auto run = [=](const Task& task) {
     const Interval share = splits_filters ? task.share(std::ssize(panels)) : Interval{0, std::ssize(panels)};
-    execute(ConvolveJob{planned.bound(task), task.data(weights),
-                        std::span(panels).subspan(share.begin, share.size()), offsets, copied_offsets.data(),
-                        splits_filters ? Interval{0, pixels} : task.share(pixels, kPixelUnit),
-                        reinterpret_cast<float*>(task.scratch)});
+    Layer layer = planned.bound(task);
+    const ConvolveJob job{layer,
+                          task.data(weights),
+                          std::span(panels).subspan(share.begin, share.size()),
+                          offsets,
+                          copied_offsets.data(),
+                          splits_filters ? Interval{0, pixels} : task.share(pixels, kPixelUnit),
+                          reinterpret_cast<float*>(task.scratch + sums_bytes)};
+    if (!planned.finishing) return execute(job);
+    convolve_and_finish(task, planned, job, layer, reinterpret_cast<float*>(task.scratch));
   };
   const double cycles = static_cast<double>(pixels) * std::ssize(packed) / 12;
   const Index pieces = splits_filters ? builder.threads() : ceil_div(pixels, 4 * kPixelUnit);
@@ -176,8 +181,21 @@ void add_convolution(Builder& builder, const PlannedLayer& planned, const Filter
                .tasks = builder.tasks_for(
                    cycles, std::max(pieces, std::min<Index>(builder.threads(), pixels / kPixelUnit))),
                .run = run,
-               .scratch_bytes = has_edges ? ConvolveJob::kEdgePixels * offsets.size() * sizeof(float) : 0,
+               .scratch_bytes =
+                   sums_bytes + (has_edges ? ConvolveJob::kEdgePixels * offsets.size() * sizeof(float) : 0),
                .multiply_adds = planned.output.size() * std::ssize(offsets)});
+}
+
+void add_layer(Builder& builder, const Node& node, PlannedLayer planned, const Epilogue& epilogue,
+               bool is_depthwise) {
+  planned.set_epilogue(builder, node, epilogue);
+  if (is_depthwise) return add_depthwise(builder, planned, {builder.graph, node});
+  if (!multiplies_levels(node)) return add_convolution(builder, planned, {builder.graph, node});
+  add_level_convolution(builder, planned, *builder.graph.constant(node.inputs[kLayerWeights]));
+}
+
+bool is_depthwise(const Conv& op, const Shape& weights) {
+  return op.groups > 1 && op.groups == weights[0] && weights[1] == 1;
 }
 
 /// Rows of [..., C] as one line of pixels. Empty unless the rows are evenly spaced.
@@ -196,37 +214,54 @@ void lower_dense(Builder& builder, const Node& node, const Dense& op) {
   const View residual = rows_of(node.input(kLayerResidual));
   const Shape line{1, input.shape[3]};
   const WindowGeometry geometry{line, line, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
-  add_convolution(builder,
-                  {geometry, op.epilogue, input, as_pixels(builder.place_dense(node.outputs[0])), residual},
-                  {builder.graph, node});
+  add_layer(builder, node, {geometry, input, as_pixels(builder.place_dense(node.outputs[0])), residual},
+            op.epilogue, /*is_depthwise=*/false);
 }
 
 void lower_conv(Builder& builder, const Node& node, const Conv& op) {
   const ValueId data = node.inputs[kLayerData];
-  const bool is_depthwise = op.groups > 1;
   // Many channels far apart would crowd the same cache sets.
   constexpr Index kMostPlanes = 16;
   const View given = builder.view(data);
-  const bool reads_in_place = !is_depthwise && (given.shape[1] <= kMostPlanes || given.strides[1] <= 4);
+  const bool reads_in_place =
+      op.groups == 1 && !multiplies_levels(node) && (given.shape[1] <= kMostPlanes || given.strides[1] <= 4);
   const View input = reads_in_place ? given : builder.adjacent_along(data, 1);
   const View residual = builder.adjacent_along(node.input(kLayerResidual), 1);
-  const PlannedLayer planned(op.geometry(builder.graph.operands(node)), op.epilogue, input,
-                             builder.place_adjacent_along(node.outputs[0], 1), residual);
-  (is_depthwise ? add_depthwise : add_convolution)(builder, planned, {builder.graph, node});
+  const View output = builder.place_adjacent_along(node.outputs[0], 1);
+  add_layer(builder, node, {op.geometry(builder.graph.operands(node)), input, output, residual}, op.epilogue,
+            is_depthwise(op, builder.graph.shape(node.inputs[kLayerWeights])));
 }
 
 }  // namespace
 
+bool has_constant_parameters(const Graph& graph, const Node& node) {
+  return std::ranges::all_of(
+      std::array{kLayerWeights, kLayerBias, kLayerScales, kLayerOutputSteps}, [&](LayerInput input) {
+        return node.input(input) == kNoValue || graph.constant(node.input(input)) != nullptr;
+      });
+}
+
+bool has_safe_sums(const Graph& graph, const Node& node) {
+  const Tensor& weights = *graph.constant(node.inputs[kLayerWeights]);
+  const Index terms = weights.size() / weights.shape()[0];
+  constexpr Index kLargestTotal = INT32_MAX / UINT8_MAX;
+  if (terms * -INT8_MIN <= kLargestTotal) return true;
+  for (Index first = 0; first < weights.size(); first += terms) {
+    Index total = 0;
+    for (const std::int8_t level : weights.values<std::int8_t>().subspan(first, terms))
+      total += std::abs(level);
+    if (total > kLargestTotal) return false;
+  }
+  return true;
+}
+
 bool has_layer_kernel(const Graph& graph, const Node& node) {
   const auto* conv = node.as<Conv>();
   if (conv == nullptr && !node.as<Dense>()) return false;
-  const Tensor* weights = graph.constant(node.inputs[kLayerWeights]);
-  if (weights == nullptr ||
-      (node.input(kLayerBias) != kNoValue && graph.constant(node.inputs[kLayerBias]) == nullptr))
-    return false;
-  const Shape& shape = weights->shape();
-  return conv == nullptr ||
-         (shape.size() == 4 && (conv->groups == 1 || (conv->groups == shape[0] && shape[1] == 1)));
+  if (!has_constant_parameters(graph, node)) return false;
+  const Shape& shape = graph.shape(node.inputs[kLayerWeights]);
+  if (multiplies_levels(node)) return shape.size() <= 4 && has_safe_sums(graph, node);
+  return conv == nullptr || (shape.size() == 4 && (conv->groups == 1 || is_depthwise(*conv, shape)));
 }
 
 bool lower_layer(Builder& builder, const Node& node) {
@@ -244,13 +279,14 @@ bool lower_pool(Builder& builder, const Node& node) {
   const auto* op = node.as<Pool>();
   if (op == nullptr || builder.graph.type(node.inputs[0]).rank() != 4) return false;
   const View input = builder.adjacent_along(node.inputs[0], 1);
+  const PlannedLayer planned(op->geometry(builder.graph.operands(node)), input,
+                             builder.place_adjacent_along(node.outputs[0], 1));
   const Mode average = op->count_padding ? Mode::average_with_padding : Mode::average;
-  add_channel_window(builder,
-                     {op->geometry(builder.graph.operands(node)),
-                      {},
-                      input,
-                      builder.place_adjacent_along(node.outputs[0], 1)},
-                     op->mode == Pool::Mode::max ? Mode::max : average);
+  if (is_eight_bit(input.element)) {
+    add_level_pool(builder, planned);
+  } else {
+    add_channel_window(builder, planned, op->mode == Pool::Mode::max ? Mode::max : average);
+  }
   return true;
 }
 

@@ -1,167 +1,16 @@
-#include <oneapi/dnnl/dnnl.hpp>
-
-#include "backend/cpu/openmp.h"
+#include "backend/cpu/steps/finishing.h"
+#include "backend/cpu/steps/onednn_call.h"
 #include "backend/cpu/steps/steps.h"
-#include "base/fail.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/layer.h"
 #include "graph/ops/matmul.h"
 
 namespace boxkiln::cpu {
 namespace {
 
-using Description = dnnl::memory::desc;
-constexpr auto kFloat = dnnl::memory::data_type::f32;
-constexpr auto kInference = dnnl::prop_kind::forward_inference;
-
-const dnnl::engine& cpu_engine() {
-  static const dnnl::engine engine = [] {
-    // Plans own their primitives. The cache would keep a thousand more, of shapes long gone.
-    constexpr int kMostCached = 64;
-    dnnl::set_primitive_cache_capacity(std::min(dnnl::get_primitive_cache_capacity(), kMostCached));
-    return dnnl::engine(dnnl::engine::kind::cpu, 0);
-  }();
-  return engine;
-}
-
-/// oneDNN takes its thread count from the calling thread's OpenMP settings, which are put back afterwards.
-class ThreadCount {
- public:
-  explicit ThreadCount(int threads) : before_(omp_get_max_threads()) { omp_set_num_threads(threads); }
-  ThreadCount(const ThreadCount&) = delete;
-  ThreadCount& operator=(const ThreadCount&) = delete;
-  ~ThreadCount() { omp_set_num_threads(before_); }
-
- private:
-  int before_;
-};
-
-template <class Action>
-auto call_onednn(int threads, Action action) {
-  const ThreadCount count(threads);
-  try {
-    return action();
-  } catch (const dnnl::error& error) {
-    fail_system("oneDNN failed: {}", error.what());
-  }
-}
-
-Description describe(const View& view) {
-  return view ? Description(view.shape, kFloat, view.strides) : Description();
-}
-
-bool append(dnnl::post_ops& steps, const Activation& activation) {
-  using enum dnnl::algorithm;
-  constexpr std::pair<Function, dnnl::algorithm> kAlgorithms[] = {
-      {Function::relu, eltwise_relu},
-      {Function::leaky_relu, eltwise_relu},
-      {Function::elu, eltwise_elu},
-      {Function::softplus, eltwise_soft_relu},
-      {Function::clip, eltwise_clip},
-      {Function::sigmoid, eltwise_logistic},
-      {Function::tanh, eltwise_tanh},
-      {Function::hard_sigmoid, eltwise_hardsigmoid},
-      {Function::silu, eltwise_swish},
-      {Function::hard_swish, eltwise_hardswish},
-      {Function::mish, eltwise_mish},
-      {Function::gelu, eltwise_gelu_erf},
-      {Function::gelu_tanh, eltwise_gelu_tanh}};
-  if (!activation) return true;
-  const Function function = activation.function;
-  const auto* found = std::ranges::find(kAlgorithms, function, &std::pair<Function, dnnl::algorithm>::first);
-  if (found == std::end(kAlgorithms) ||
-      (function == Function::clip && !(activation.alpha <= activation.beta)))
-    return false;
-  const bool needs_one = function == Function::silu || function == Function::softplus;
-  steps.append_eltwise(found->second, needs_one ? 1 : (function == Function::relu ? 0 : activation.alpha),
-                       activation.beta);
-  return true;
-}
-
-/// One primitive and its arguments.
-class Call {
- public:
-  explicit Call(Builder& builder) : builder_(builder) {
-    attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-    attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
-    attributes.set_deterministic(true);
-  }
-
-  /// Says whether oneDNN has all its functions.
-  bool set_epilogue(const Epilogue& epilogue, const Description& residual) {
-    dnnl::post_ops steps;
-    if (!append(steps, epilogue.first)) return false;
-    if (epilogue.scale != 1 || epilogue.shift != 0) {
-      steps.append_eltwise(dnnl::algorithm::eltwise_linear, epilogue.scale, epilogue.shift);
-    }
-    residual_argument = DNNL_ARG_ATTR_MULTIPLE_POST_OP(steps.len()) | DNNL_ARG_SRC_1;
-    if (!residual.is_zero()) steps.append_binary(dnnl::algorithm::binary_add, residual);
-    if (!append(steps, epilogue.last)) return false;
-    attributes.set_post_ops(steps);
-    return true;
-  }
-
-  void bind(int argument, const Description& description, const View& view) {
-    if (view) arguments_.push_back({argument, description, view});
-  }
-
-  /// Constant weights are put in the primitive's own layout now.
-  void bind_packed(const Description& packed, const Description& plain, Tensor weights) {
-    const std::shared_ptr<std::byte> bytes = allocate(packed.get_size());
-    dnnl::memory from(plain, cpu_engine(), weights.bytes().data());
-    dnnl::memory to(packed, cpu_engine(), bytes.get());
-    dnnl::stream stream(cpu_engine());
-    dnnl::reorder(from, to).execute(stream, from, to);
-    stream.wait();
-    const Shape size{static_cast<Index>(packed.get_size())};
-    bind(DNNL_ARG_WEIGHTS, packed,
-         builder_.add_constant(Tensor::borrow(DataType::uint8, size, bytes.get(), bytes)));
-  }
-
-  void add_step(const dnnl::primitive_desc& chosen, Index multiply_adds) {
-    const Description scratchpad = chosen.scratchpad_desc();
-    Step step{.tactic = text("onednn {}", chosen.impl_info_str()),
-              .scratch_bytes = scratchpad.get_size(),
-              .is_threaded = true,
-              .multiply_adds = multiply_adds};
-    for (const Argument& argument : arguments_) step.operands.push_back(argument.view);
-    step.run = [primitive = dnnl::primitive(chosen), arguments = arguments_, scratchpad,
-                threads = builder_.threads()](const Task& task) {
-      call_onednn(threads, [&] {
-        std::unordered_map<int, dnnl::memory> memories;
-        for (const auto& [argument, description, view] : arguments) {
-          memories.emplace(argument, dnnl::memory(description, cpu_engine(), task.data<void>(view)));
-        }
-        if (scratchpad.get_size() > 0)
-          memories.emplace(DNNL_ARG_SCRATCHPAD, dnnl::memory(scratchpad, cpu_engine(), task.scratch));
-        dnnl::stream stream(cpu_engine());
-        primitive.execute(stream, memories);
-        stream.wait();
-      });
-    };
-    builder_.add(std::move(step));
-  }
-
-  /// Whether oneDNN found an implementation, and one that keeps within the workspace.
-  bool can_run(const dnnl::primitive_desc& chosen) const {
-    return chosen && chosen.scratchpad_desc().get_size() <= builder_.workspace_bytes;
-  }
-
-  dnnl::primitive_attr attributes;
-  int residual_argument = 0;
-
- private:
-  struct Argument {
-    int argument;
-    Description description;
-    View view;
-  };
-
-  Builder& builder_;
-  std::vector<Argument> arguments_;
-};
-
 /// As oneDNN counts them: [groups, filters in a group, channels in a group, ...], without a lone group.
-Description describe_weights(Shape shape, Index groups, bool is_transposed) {
+Description describe_weights(const TensorType& type, Index groups, bool is_transposed) {
+  Shape shape = type.shape;
   shape[0] /= groups;
   if (groups > 1) shape.insert(shape.begin(), groups);
   Shape strides = dense_strides(shape);
@@ -169,7 +18,36 @@ Description describe_weights(Shape shape, Index groups, bool is_transposed) {
     std::swap(shape[first], shape[first + 1]);
     std::swap(strides[first], strides[first + 1]);
   }
-  return {shape, kFloat, strides};
+  return {shape, onednn_type(type.element), strides};
+}
+
+/// The window as oneDNN takes it.
+WindowGeometry onednn_window(WindowGeometry window, bool is_transposed) {
+  for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
+    const Index reach = (window.kernel[axis] - 1) * window.dilations[axis]-- + 1;
+    // oneDNN has no output padding, but takes negative padding at the end.
+    if (is_transposed) {
+      window.pads_end[axis] = (window.input[axis] - 1) * window.strides[axis] + reach -
+                              window.pads_begin[axis] - window.output[axis];
+    }
+  }
+  return window;
+}
+
+/// Its others, which take anything, are far slower on levels than our own kernel.
+bool is_generated(const dnnl::primitive_desc& chosen) {
+  const std::string_view name = chosen.impl_info_str();
+  return name.starts_with("brg") || name.starts_with("jit");
+}
+
+/// The place of an 8-bit residual if the layer's 8-bit output may take it, which oneDNN adds fastest.
+View spent_residual(Builder& builder, const Node& node, const Order& order) {
+  const View residual = builder.view(node.input(kLayerResidual));
+  const bool fits = residual && is_eight_bit(residual.element) && residual.is_dense(order) &&
+                    is_eight_bit(builder.graph.type(node.outputs[0]).element);
+  return fits && residual.buffer != builder.view(node.inputs[kLayerData]).buffer && builder.is_spent(residual)
+             ? residual
+             : View{};
 }
 
 template <class Op>
@@ -177,49 +55,64 @@ bool lower_convolution(Builder& builder, const Node& node, const Op& op) {
   constexpr bool kTransposed = std::is_same_v<Op, ConvTranspose>;
   using Primitive = std::conditional_t<kTransposed, dnnl::deconvolution_forward, dnnl::convolution_forward>;
   const Graph& graph = builder.graph;
-  const Order order = channels_last(graph.type(node.outputs[0]).rank());
-  const auto description = [&](ValueId value) {
-    if (value == kNoValue) return Description();
-    return describe(View::dense(0, graph.type(value), graph.type(value).rank() == 1 ? Order{0} : order));
+  const ValueId result = node.outputs[0];
+  const Order order = channels_last(graph.type(result).rank());
+  const auto description = [&](const TensorType& type) {
+    return describe(View::dense(0, type, type.rank() == 1 ? Order{0} : order));
   };
-  const Description source = description(node.inputs[kLayerData]);
-  const Description bias = description(node.input(kLayerBias));
-  const Description residual = description(node.input(kLayerResidual));
-  const Description target = description(node.outputs[0]);
+  const auto input = [&](LayerInput index) {
+    return node.input(index) == kNoValue ? Description() : description(graph.type(node.inputs[index]));
+  };
+  // oneDNN mixes levels with floats only on 8-bit data, so on floats another step has the epilogue.
+  const bool has_levels = multiplies_levels(node);
+  const bool is_finished_apart = !has_levels && touches_levels(graph, node);
+  const TensorType sums{DataType::float32, graph.shape(result)};
+  const Description target = description(is_finished_apart ? sums : graph.type(result));
   const Tensor* constant = graph.constant(node.inputs[kLayerWeights]);
-  const Shape& weights_shape = graph.shape(node.inputs[kLayerWeights]);
-  const Description plain = describe_weights(weights_shape, op.groups, kTransposed);
+  const TensorType& weights = graph.type(node.inputs[kLayerWeights]);
+  const Description plain = describe_weights(weights, op.groups, kTransposed);
+  const WindowGeometry window = onednn_window(op.geometry(graph.operands(node)), kTransposed);
+  View overwritten = has_levels ? spent_residual(builder, node, order) : View{};
 
-  WindowGeometry window = op.geometry(graph.operands(node));
-  for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
-    const Index reach = (window.kernel[axis] - 1) * window.dilations[axis]-- + 1;
-    // oneDNN has no output padding, but takes negative padding at the end.
-    if (kTransposed) {
-      window.pads_end[axis] = (window.input[axis] - 1) * window.strides[axis] + reach -
-                              window.pads_begin[axis] - window.output[axis];
-    }
-  }
   Call call(builder);
-  if (!call.set_epilogue(op.epilogue, residual)) return false;
+  if (!is_finished_apart &&
+      !call.set_epilogue(op.epilogue, input(kLayerResidual), static_cast<bool>(overwritten)))
+    return false;
+  if (has_levels) call.set_levels(node, op.epilogue.levels, op.groups);
   const typename Primitive::primitive_desc chosen(
-      cpu_engine(), kInference,
-      kTransposed ? dnnl::algorithm::deconvolution_direct : dnnl::algorithm::convolution_direct, source,
-      constant != nullptr ? Description(plain.get_dims(), kFloat, dnnl::memory::format_tag::any) : plain,
-      bias, target, window.strides, window.dilations, window.pads_begin, window.pads_end, call.attributes,
-      /*allow_empty=*/true);
-  if (!call.can_run(chosen)) return false;
+      cpu_engine(), dnnl::prop_kind::forward_inference,
+      kTransposed ? dnnl::algorithm::deconvolution_direct : dnnl::algorithm::convolution_direct,
+      input(kLayerData),
+      constant != nullptr
+          ? Description(plain.get_dims(), plain.get_data_type(), dnnl::memory::format_tag::any)
+          : plain,
+      input(kLayerBias), target, window.strides, window.dilations, window.pads_begin, window.pads_end,
+      call.attributes(), /*allow_empty=*/true);
+  if (!call.can_run(chosen) || (has_levels && !is_generated(chosen))) return false;
 
-  call.bind(DNNL_ARG_SRC, source, builder.dense(node.inputs[kLayerData], order));
+  call.bind(DNNL_ARG_SRC, input(kLayerData), builder.dense(node.inputs[kLayerData], order));
   if (constant != nullptr) {
     call.bind_packed(chosen.weights_desc(), plain, *constant);
   } else {
     call.bind(DNNL_ARG_WEIGHTS, plain, builder.dense(node.inputs[kLayerWeights]));
   }
-  call.bind(DNNL_ARG_BIAS, bias, builder.dense(node.input(kLayerBias)));
-  call.bind(call.residual_argument, residual, builder.dense(node.input(kLayerResidual), order));
-  call.bind(DNNL_ARG_DST, target, builder.place_dense(node.outputs[0], order));
-  const Index positions = graph.type(kTransposed ? node.inputs[kLayerData] : node.outputs[0]).size();
-  call.add_step(chosen, positions * (element_count(weights_shape) / weights_shape[0]));
+  call.bind(DNNL_ARG_BIAS, input(kLayerBias), builder.dense(node.input(kLayerBias)));
+  View output;
+  if (is_finished_apart) {
+    output = builder.add_buffer(sums, order);
+  } else if (overwritten) {
+    overwritten.element = graph.type(result).element;
+    output = builder.place_at(result, overwritten);
+  } else {
+    call.bind(call.residual_argument, input(kLayerResidual),
+              builder.dense(node.input(kLayerResidual), order));
+    output = builder.place_dense(result, order);
+  }
+  call.bind(DNNL_ARG_DST, target, output);
+  const Index positions = graph.type(kTransposed ? node.inputs[kLayerData] : result).size();
+  call.add_step(chosen, positions * (weights.size() / weights.shape[0]),
+                has_levels ? Precision::int8 : Precision::fp32);
+  if (is_finished_apart) add_finishing_step(builder, node, op.epilogue, output);
   return true;
 }
 
@@ -244,7 +137,7 @@ bool lower_matmul(Builder& builder, const Node& node) {
   Call call(builder);
   const Description target = describe(View::dense(0, result, row_major(result.rank())));
   const dnnl::matmul::primitive_desc chosen(cpu_engine(), descriptions[0], descriptions[1], target,
-                                            call.attributes, /*allow_empty=*/true);
+                                            call.attributes(), /*allow_empty=*/true);
   if (!call.can_run(chosen)) return false;
   call.bind(DNNL_ARG_SRC, descriptions[0], builder.dense(node.inputs[0], orders[0]));
   call.bind(DNNL_ARG_WEIGHTS, descriptions[1], builder.dense(node.inputs[1], orders[1]));
@@ -253,16 +146,34 @@ bool lower_matmul(Builder& builder, const Node& node) {
   return true;
 }
 
+/// Without VNNI, oneDNN adds pairs of products in 16 bits, which saturate, and halves the weights of signed
+/// data. So it is exact there only on unsigned data with small weights.
+bool is_exact_in_onednn(const Graph& graph, const Node& node) {
+  if (!has_safe_sums(graph, node) || best_isa() == Isa::baseline) return false;
+  if (has_vnni()) return true;
+  constexpr int kLargestWeight = INT16_MAX / (2 * UINT8_MAX);
+  return graph.type(node.inputs[kLayerData]).element == DataType::uint8 &&
+         std::ranges::all_of(graph.constant(node.inputs[kLayerWeights])->values<std::int8_t>(),
+                             [](int level) { return std::abs(level) <= kLargestWeight; });
+}
+
 /// oneDNN's blocking wins on large, regular layers. On the rest it gains less than it costs to call, and to
 /// give it dense operands.
-bool prefers_onednn(const Graph& graph, const Node& node) {
+bool prefers_onednn(const Graph& graph, const Node& node, const Conv& op) {
+  if (touches_levels(graph, node) && !has_constant_parameters(graph, node)) return false;
+  if (multiplies_levels(node) && !is_exact_in_onednn(graph, node)) return false;
   if (!has_layer_kernel(graph, node)) return true;
-  constexpr Index kLeastMultiplyAdds = 20'000'000;
   const Shape& shape = graph.shape(node.inputs[kLayerWeights]);
   const Index weights = element_count(shape);
+  const Index multiply_adds = weights * (graph.type(node.outputs[0]).size() / shape[0]);
+  if (multiplies_levels(node)) {
+    // Our kernel leaves lanes idle on small groups, and has no use for AMX.
+    const Index unit = op.groups > 1 ? 4 : 16;
+    return shape[0] / op.groups % unit == 0 && shape[1] % unit == 0 && weights >= 4 << 10 &&
+           multiply_adds >= 8'000'000;
+  }
   const Index least_weights = shape[2] * shape[3] > 1 ? 8 << 10 : 128 << 10;
-  return shape[0] % 16 == 0 && shape[1] % 16 == 0 && weights >= least_weights &&
-         weights * (graph.type(node.outputs[0]).size() / shape[0]) >= kLeastMultiplyAdds;
+  return shape[0] % 16 == 0 && shape[1] % 16 == 0 && weights >= least_weights && multiply_adds >= 20'000'000;
 }
 
 }  // namespace
@@ -271,7 +182,7 @@ bool lower_with_onednn(Builder& builder, const Node& node) {
   return call_onednn(builder.threads(), [&] {
     if (const auto* op = node.as<ConvTranspose>()) return lower_convolution(builder, node, *op);
     if (const auto* op = node.as<Conv>())
-      return prefers_onednn(builder.graph, node) && lower_convolution(builder, node, *op);
+      return prefers_onednn(builder.graph, node, *op) && lower_convolution(builder, node, *op);
     return node.as<MatMul>() != nullptr && lower_matmul(builder, node);
   });
 }
