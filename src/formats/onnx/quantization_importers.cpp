@@ -1,3 +1,4 @@
+#include <array>
 #include <limits>
 
 #include "base/convert.h"
@@ -8,7 +9,6 @@
 #include "graph/ops/linear_quantization.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
-#include "graph/ops/reshape.h"
 
 // With constant scales, quantised operators become QuantizeLinear and DequantizeLinear around float ones.
 // Otherwise they become float arithmetic around products with exact integer sums.
@@ -49,14 +49,15 @@ ValueId shaped_like(NodeReader& node, ValueId result, ValueId data, const ScaleI
 
 /// A constant, or what a few simple nodes make of constants, which is how PyTorch writes zero points.
 Tensor worked_out(NodeReader& node, ValueId value, int depth = 0) {
-  constexpr int kDeepest = 4;
+  constexpr int kDeepest = 6;
+  constexpr std::array<std::string_view, 6> kSimple{"Expand",  "Pointwise", "Reshape",
+                                                    "ShapeOf", "Squeeze",   "Unsqueeze"};
   if (const Tensor* known = node.known(value)) return *known;
   const std::vector<Node>& nodes = node.draft().graph.nodes;
   const auto maker = std::find_if(nodes.rbegin(), nodes.rend(), [&](const Node& made) {
     return std::ranges::count(made.outputs, value) > 0;
   });
-  if (maker == nodes.rend() || depth == kDeepest ||
-      !(maker->as<Pointwise>() || maker->as<Reshape>() || maker->as<Expand>()))
+  if (maker == nodes.rend() || depth == kDeepest || std::ranges::count(kSimple, maker->op->kind()) == 0)
     return {};
   std::vector<Tensor> arguments;
   for (const ValueId input : maker->inputs) {

@@ -88,6 +88,7 @@ float Activation::operator()(float x) const {
     case Function::ceil:
       return std::ceil(x);
     case Function::round:
+      // A layer that rounds to levels gives their range.
       return std::nearbyint(alpha < beta ? std::min(std::max(alpha, x), beta) : x);
     case Function::reciprocal:
       return 1 / x;

@@ -7,6 +7,7 @@
 #include "graph/ops/movement.h"
 #include "graph/ops/normalize.h"
 #include "graph/ops/sampling.h"
+#include "support/op_cases/levels.h"
 
 namespace boxkiln::testing {
 
@@ -20,7 +21,8 @@ const std::vector<OpCase>& op_cases() {
   static const std::vector<OpCase> cases = [] {
     CaseTable table;
     table.multiplies = true;
-    for (const auto add : {add_convolution_cases, add_epilogue_cases, add_matmul_cases, add_block_cases})
+    for (const auto add :
+         {add_convolution_cases, add_epilogue_cases, add_matmul_cases, add_block_cases, add_level_cases})
       add(table);
     table.multiplies = false;
     for (const auto add : {add_elementwise_cases, add_movement_cases, add_reduction_cases, add_sampling_cases,
