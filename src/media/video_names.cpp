@@ -1,0 +1,90 @@
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <filesystem>
+
+#include "base/lower_case.h"
+#include "media/video.h"
+
+namespace boxkiln {
+namespace {
+
+constexpr unsigned kV4l2Major = 81;
+constexpr std::array kVideoExtensions{".264",  ".265",  ".3gp",  ".asf", ".avi",  ".dav", ".flv",
+                                      ".h264", ".h265", ".hevc", ".ivf", ".m2ts", ".m4v", ".mjpeg",
+                                      ".mjpg", ".mkv",  ".mov",  ".mp4", ".mpeg", ".mpg", ".mts",
+                                      ".mxf",  ".ogv",  ".ts",   ".vob", ".webm", ".wmv", ".y4m"};
+constexpr std::array kSecretWords{"pass", "pw",   "user", "usr",    "login",     "token",
+                                  "key",  "auth", "sig",  "secret", "credential"};
+
+std::string extension_of(const std::string& path) {
+  return lower_case(std::filesystem::path(path).extension());
+}
+
+/// Where "://" ends, or 0 for what is not a URL.
+std::size_t after_scheme(const std::string& source) {
+  const std::size_t colon = source.find("://");
+  if (colon == 0 || colon == std::string::npos) return 0;
+  const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  return std::all_of(source.begin(), source.begin() + colon, is_letter) ? colon + 3 : 0;
+}
+
+bool is_camera(const std::string& source) {
+  if (!source.starts_with("/dev/")) {
+    // A folder of a million pictures is not worth a million more system calls.
+    if (!extension_of(source).empty()) return false;
+  } else if (source.starts_with("/dev/video") || source.starts_with("/dev/v4l/")) {
+    return true;
+  }
+  struct stat status {};
+  return ::stat(source.c_str(), &status) == 0 && S_ISCHR(status.st_mode) &&
+         major(status.st_rdev) == kV4l2Major;
+}
+
+/// Cameras take "?user=a&password=b", and some the same in their path: "/user=a_password=b_channel=1".
+std::string without_secret_values(std::string url) {
+  std::size_t name = 0;
+  for (std::size_t equals = url.find('='); equals != std::string::npos; equals = url.find('=', name)) {
+    const std::size_t separator = url.find_last_of("/?&;", equals);
+    if (separator != std::string::npos) name = std::max(name, separator + 1);
+    const std::string word = lower_case(url.substr(name, equals - name));
+    const auto is_in_word = [&](const char* secret) { return word.find(secret) != std::string::npos; };
+    name = equals + 1;
+    if (std::ranges::any_of(kSecretWords, is_in_word)) url.replace(name, url.find('&', name) - name, "***");
+  }
+  return url;
+}
+
+}  // namespace
+
+SourceKind kind_of_source(const std::string& source) {
+  if (after_scheme(source) != 0) return SourceKind::stream;
+  if (std::ranges::count(kVideoExtensions, extension_of(source)) > 0) return SourceKind::video_file;
+  return is_camera(source) ? SourceKind::camera : SourceKind::other;
+}
+
+std::string public_name(const std::string& source) {
+  const std::size_t start = after_scheme(source);
+  if (start == 0) return source;
+  std::string rest = source.substr(start);
+  // People leave "/", "?" and "@" unescaped in passwords, so all goes up to the last "@" that can end one.
+  const std::size_t slash = rest.find('/');
+  const bool has_login = rest.find_first_of(":@") < slash;
+  if (has_login) {
+    const std::string masked = without_secret_values(rest);
+    const bool ends_login = rest.find('@') < slash || masked.find('@') != std::string::npos;
+    const std::size_t at = rest.find('@') < slash ? rest.rfind('@', rest.find('=', slash)) : rest.rfind('@');
+    if (ends_login) rest.erase(0, at + 1);
+  }
+  return source.substr(0, start) + without_secret_values(rest);
+}
+
+bool is_writable_video(const std::string& path) {
+  const std::string extension = extension_of(path);
+  return extension == ".mp4" || extension == ".mov" || extension == ".mkv";
+}
+
+}  // namespace boxkiln
