@@ -8,7 +8,7 @@
 #include "backend/cuda/runtime/trials.h"
 #include "base/text.h"
 #include "boxkiln/error.h"
-#include "cuda/layer_cases.h"
+#include "cuda/level_cases.h"
 #include "graph/ops/detection.h"
 #include "support/op_cases.h"
 
@@ -58,6 +58,26 @@ TEST(CudaCompiling, EveryKindOfLayerKernel) {
   }
   for (const char* key : {"wgmma x Conv fp16 sm_90", "tma xxt k xx Conv+relu fp16 sm_90",
                           "fused x/ k Conv+clip, Conv+clip, Conv fp16 sm_80"})
+    EXPECT_TRUE(seen.contains(key)) << key;
+}
+
+TEST(CudaCompiling, EveryKindOfKernelForLevels) {
+  std::set<std::string> seen;
+  for (const testing::LevelCase& layer : testing::level_cases()) {
+    testing::Sketch sketch;
+    layer.write(sketch);
+    for (const Target& target : {kHopper, kAmpere}) {
+      for (const Step& step : make_plan(sketch.graph, target, Precision::fp16).steps) {
+        for (const Kernel& kernel : step.kernels) {
+          const std::string key =
+              text("{} {} {} sm_{}", kind_of(kernel), step.info.op, step.info.precision, target.architecture);
+          if (seen.insert(key).second) expect_compiles(kernel, target);
+        }
+      }
+    }
+  }
+  for (const char* key : {"wgmma x Conv+relu+quantize int8 sm_90", "mma x Conv+relu+quantize int8 sm_80",
+                          "tma xxt k xx Conv+residual+relu+quantize int8 sm_90"})
     EXPECT_TRUE(seen.contains(key)) << key;
 }
 

@@ -10,7 +10,7 @@
 #include "backend/memory_store.h"
 #include "base/convert.h"
 #include "cuda/guarded_plan.h"
-#include "cuda/layer_cases.h"
+#include "cuda/level_cases.h"
 #include "graph/interpreter.h"
 #include "support/devices.h"
 
@@ -19,7 +19,11 @@ namespace {
 
 using testing::fusion_cases;
 using testing::layer_cases;
+using testing::level_cases;
 using testing::Sketch;
+
+/// FP16 and TF32 keep 11 bits of each factor, and every layer rounds.
+constexpr float kHalfTolerance = 3e-3F;
 
 /// Says that every contest was won by one tactic. Steps that do not have it take their first.
 class RiggedStore final : public PlanStore {
@@ -65,7 +69,7 @@ void add_unlikely_kernels(std::vector<Kernel>& kernels, Target target, const Lis
 }
 
 void expect_right(const Sketch& sketch, const Plan& plan, const std::vector<Kernel>& kernels,
-                  Precision precision) {
+                  float tolerance) {
   const Device& device = Device::open(0);
   const DeviceScope scope(device);
   const std::size_t index = find_layer(plan);
@@ -75,8 +79,7 @@ void expect_right(const Sketch& sketch, const Plan& plan, const std::vector<Kern
   const auto check = [&](const Tactic& tactic) {
     SCOPED_TRACE(tactic.name());
     const std::vector<float> first = guarded.run(index, tactic);
-    // FP16 and TF32 keep 11 bits of each factor, and every layer rounds.
-    EXPECT_LE(relative_error(first, expected), precision == Precision::fp32 ? 1e-5F : 3e-3F);
+    EXPECT_LE(relative_error(first, expected), tolerance);
     EXPECT_TRUE(guarded.run(index, tactic) == first) << "other bits the second time";
   };
   for (const Kernel& kernel : kernels) check(*kernel_tactic(device, kernel));
@@ -89,6 +92,17 @@ void expect_right(const Sketch& sketch, const Plan& plan, const std::vector<Kern
   }
 }
 
+std::vector<Kernel> kernels_to_try(const Plan& plan) {
+  const Step& step = plan.steps.at(find_layer(plan));
+  std::vector<Kernel> kernels = step.kernels;
+  if (const std::optional<Layer>& layer = step.layer; layer && !layer->depthwise) {
+    add_unlikely_kernels(kernels, Device::open(0).target, [&](const Target& target, int wanted) {
+      return pipelined_kernels(*layer, target, wanted);
+    });
+  }
+  return kernels;
+}
+
 class EveryTactic : public ::testing::TestWithParam<std::tuple<int, Precision>> {};
 
 TEST_P(EveryTactic, MatchesTheReferenceBetweenGuards) {
@@ -97,14 +111,7 @@ TEST_P(EveryTactic, MatchesTheReferenceBetweenGuards) {
   Sketch sketch;
   layer_cases()[index].write(sketch);
   const Plan plan = make_plan(sketch.optimized(), Device::open(0).target, precision);
-  const Step& step = plan.steps.at(find_layer(plan));
-  std::vector<Kernel> kernels = step.kernels;
-  if (const std::optional<Layer>& layer = step.layer; layer && !layer->depthwise) {
-    add_unlikely_kernels(kernels, Device::open(0).target, [&](const Target& target, int wanted) {
-      return pipelined_kernels(*layer, target, wanted);
-    });
-  }
-  expect_right(sketch, plan, kernels, precision);
+  expect_right(sketch, plan, kernels_to_try(plan), precision == Precision::fp32 ? 1e-5F : kHalfTolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(cuda, EveryTactic,
@@ -115,6 +122,24 @@ INSTANTIATE_TEST_SUITE_P(cuda, EveryTactic,
                            return layer_cases()[std::get<0>(info.param)].name + "_" +
                                   std::string(name_of(std::get<1>(info.param)));
                          });
+
+class EveryLevelTactic : public ::testing::TestWithParam<int> {};
+
+TEST_P(EveryLevelTactic, MatchesTheReferenceBetweenGuards) {
+  REQUIRE_DEVICE("cuda");
+  const testing::LevelCase& level_case = level_cases()[GetParam()];
+  Sketch sketch;
+  level_case.write(sketch);
+  const Plan plan = make_plan(sketch.graph, Device::open(0).target, Precision::fp16);
+  std::vector<Kernel> kernels = kernels_to_try(plan);
+  // What a GPU without wgmma would run.
+  const Plan older = make_plan(sketch.graph, Target{.architecture = 80}, Precision::fp16);
+  kernels.push_back(older.steps.at(find_layer(older)).kernels[0]);
+  expect_right(sketch, plan, kernels, level_case.tolerance);
+}
+
+INSTANTIATE_TEST_SUITE_P(cuda, EveryLevelTactic, ::testing::Range<int>(0, level_cases().size()),
+                         [](const auto& info) { return level_cases()[info.param].name; });
 
 class EveryFusion : public ::testing::TestWithParam<int> {};
 
@@ -133,7 +158,7 @@ TEST_P(EveryFusion, MatchesTheReferenceBetweenGuards) {
   std::vector<double> gains(plan.fusions.size());
   gains.back() = 1;
   apply_fusions(plan, gains);
-  expect_right(sketch, plan, kernels, Precision::fp16);
+  expect_right(sketch, plan, kernels, kHalfTolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(cuda, EveryFusion, ::testing::Range<int>(0, fusion_cases().size()),

@@ -121,6 +121,12 @@ DEVICE Raw<Stored, N> load_raw(const void* base, int index) {
 }
 
 template <class Stored, int N>
+DEVICE void store_raw(void* base, int index, const Raw<Stored, N>& raw) {
+  auto* words = reinterpret_cast<typename Raw<Stored, N>::Word*>(static_cast<Stored*>(base) + index);
+  UNROLL for (int w = 0; w < Raw<Stored, N>::kWords; ++w) words[w] = raw.words[w];
+}
+
+template <class Stored, int N>
 DEVICE auto widen(const Raw<Stored, N>& raw) {
   if constexpr (kSame<Stored, float16>) {
     Pack<float, N> result;
@@ -154,8 +160,7 @@ DEVICE void store(void* base, int index, const Pack<T, N>& value) {
   } else {
     UNROLL for (int j = 0; j < N; j += 2) raw.pairs[j / 2] = to_halves(value[j], value[j + 1]);
   }
-  auto* words = reinterpret_cast<typename Raw<Stored, N>::Word*>(static_cast<Stored*>(base) + index);
-  UNROLL for (int w = 0; w < Raw<Stored, N>::kWords; ++w) words[w] = raw.words[w];
+  store_raw(base, index, raw);
 }
 
 template <class Stored, class T, int N>

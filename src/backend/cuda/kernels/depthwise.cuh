@@ -1,5 +1,6 @@
 // Depthwise convolution. A thread makes a small patch of pixels for N neighbouring channels, so that
-// overlapping windows load each input once. Weights are FP32, as [tap][channel].
+// overlapping windows load each input once. Weights are FP32, as [tap][channel], and levels are
+// multiplied as floats too, which is exact.
 #pragma once
 
 #include "layer.cuh"
@@ -24,8 +25,10 @@ DEVICE void depthwise(const LayerArguments& arguments, const CacheHints& hints) 
         load<float, N>(arguments.weights, tap * Layer::kOutputs + channel);
   }
   Pack<float, N> sums[Height][Width];
-  const auto bias = load<float, N>(arguments.bias, channel);
-  UNROLL for (int pixel = 0; pixel < Height * Width; ++pixel) sums[pixel / Width][pixel % Width] = bias;
+  const Finish<Layer, N> finish(arguments, channel);
+  UNROLL for (int pixel = 0; pixel < Height * Width; ++pixel) {
+    UNROLL for (int j = 0; j < N; ++j) sums[pixel / Width][pixel % Width][j] = finish.start(j);
+  }
   await_inputs();
   if (image >= Layer::kBatch) return;
 
@@ -37,11 +40,17 @@ DEVICE void depthwise(const LayerArguments& arguments, const CacheHints& hints) 
     Pack<float, N> row[kSpanX];
     UNROLL for (int dx = 0; dx < kSpanX; ++dx) {
       Raw<typename Layer::Data, N> raw = {};
+      if constexpr (Layer::kPadsWithZeroPoint)
+        raw = load_raw<typename Layer::Data, N>(LevelConstants::of<Layer>(arguments).padding, 0);
       if (inside(first_y + dy, Layer::kHeight) && inside(first_x + dx, Layer::kWidth)) {
         raw = load_raw<typename Layer::Data, N>(arguments.data,
                                                 origin + (dy * Layer::kWidth + dx) * Layer::kDataPitch);
       }
-      row[dx] = widen(raw);
+      if constexpr (kIsLevel<typename Layer::Data>) {
+        row[dx] = centred(raw, finish.constants.data_zero);
+      } else {
+        row[dx] = widen(raw);
+      }
     }
     UNROLL for (int y = 0; y < Height; ++y) {
       const int reach = dy - y * Layer::kStrideY;
@@ -61,7 +70,7 @@ DEVICE void depthwise(const LayerArguments& arguments, const CacheHints& hints) 
       if (top + y >= Layer::kOutputHeight || left + x >= Layer::kOutputWidth) continue;
       const int pixel = (image * Layer::kOutputHeight + top + y) * Layer::kOutputWidth + left + x;
       finish_pixel<Layer>(arguments, pixel, channel, sums[y][x],
-                          load_residual<Layer, N>(arguments, pixel, channel));
+                          load_residual<Layer, N>(arguments, pixel, channel), finish);
     }
   }
 }

@@ -70,7 +70,23 @@ DEVICE void multiply_add(float (&sum)[4], const unsigned (&a)[4], unsigned b0, u
 #undef MMA
 }
 
-// The same with rows of 16 bytes.
+// The same for levels, with int8 weights as b.
+template <class Data>
+DEVICE void multiply_add(int (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#define MMA(type)                                                     \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." type                   \
+      ".s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])        \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kSame<Data, int8>) {
+    MMA("s8");
+  } else {
+    MMA("u8");
+  }
+#undef MMA
+}
+
+// FP16 with rows of 16 bytes.
 DEVICE void multiply_add(float (&sum)[4], unsigned a0, unsigned a1, unsigned b) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
       : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
@@ -100,11 +116,17 @@ DEVICE void await_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 // Keeps the compiler from moving a use of the sums across this point.
-template <int Rows, int Columns>
-DEVICE void pin(float (&sums)[Rows][Columns][4]) {
+template <class Sum, int Rows, int Columns>
+DEVICE void pin(Sum (&sums)[Rows][Columns][4]) {
   UNROLL for (auto& row : sums) {
     UNROLL for (auto& block : row) {
-      UNROLL for (float& sum : block) asm volatile("" : "+f"(sum)::"memory");
+      UNROLL for (Sum& sum : block) {
+        if constexpr (kSame<Sum, float>) {
+          asm volatile("" : "+f"(sum)::"memory");
+        } else {
+          asm volatile("" : "+r"(sum)::"memory");
+        }
+      }
     }
   }
 }

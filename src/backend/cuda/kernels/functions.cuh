@@ -87,7 +87,7 @@ struct Functions {
     return ceilf(x);
   }
   DEVICE float round(float x) const {
-    return rintf(x);
+    return alpha < beta ? fminf(fmaxf(rintf(x), alpha), beta) : rintf(x);
   }
   DEVICE float abs(float x) const {
     return fabsf(x);

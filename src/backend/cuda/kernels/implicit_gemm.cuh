@@ -101,9 +101,10 @@ class ImplicitGemm {
           valid &= inside(top_[copy] + dy, Layer::kHeight) & inside(left_[copy] + dx, Layer::kWidth);
         offset += (dy * Layer::kWidth + dx) * Layer::kDataPitch;
       }
-      const Data* from = reinterpret_cast<const Data*>(arguments_.data) + (valid ? offset : 0);
-      copy_async<kReusedData>(to + copy * kRowsAtOnce * kRowBytes, reinterpret_cast<const char*>(from),
-                              valid);
+      const auto* from = reinterpret_cast<const char*>(reinterpret_cast<const Data*>(arguments_.data) +
+                                                       (valid ? offset : 0));
+      if (Layer::kPadsWithZeroPoint && !valid) from = LevelConstants::of<Layer>(arguments_).padding;
+      copy_async<kReusedData>(to + copy * kRowsAtOnce * kRowBytes, from, valid || Layer::kPadsWithZeroPoint);
     }
   }
 

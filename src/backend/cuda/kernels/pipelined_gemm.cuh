@@ -1,5 +1,5 @@
-// FP16 convolution for Hopper. Each warp has one job: two feed rings of shared memory through the copy
-// engine, warpgroups multiply with wgmma, and others write finished tiles out. A block takes tile after
+// FP16 or INT8 convolution for Hopper. Each warp has one job: two feed rings of shared memory through the
+// copy engine, warpgroups multiply with wgmma, and others write finished tiles out. A block takes tile after
 // tile, and two teams of warpgroups may take turns, so that one multiplies while the other finishes.
 // `Tile` is a generated struct; plan/pipelined_kernels.cpp explains its members.
 #pragma once
@@ -76,7 +76,10 @@ class PipelinedGemm {
   static constexpr int kTeamWarps = 4 * Tile::kGroups;
   static constexpr int kTaps = Layer::kKernelHeight * Layer::kKernelWidth;
   static constexpr int kPixels = Layer::kBatch * Layer::kOutputHeight * Layer::kOutputWidth;
-  static constexpr int kRowBytes = 2 * Tile::kDepth;
+  using Sum = typename Layer::Sum;
+  static constexpr int kDataBytes = sizeof(typename Layer::Data);
+  static constexpr int kResultBytes = sizeof(typename Layer::Output);
+  static constexpr int kRowBytes = kDataBytes * Tile::kDepth;
 
   // A load of data serves every tap if it is a patch, and otherwise one.
   static constexpr int kChunks = ceil_div(Layer::kInputs, Tile::kDepth);
@@ -105,12 +108,16 @@ class PipelinedGemm {
   static constexpr int kBlockRows =
       (Tile::kSwapped ? Tile::kChannels : Tile::kPositions) / 64 / Tile::kGroups;
   static constexpr int kBlockColumns = (Tile::kSwapped ? Tile::kPositions : Tile::kChannels) / 8;
-  using Sums = float[kBlockRows][kBlockColumns][4];
+  using Sums = Sum[kBlockRows][kBlockColumns][4];
 
   // Results wait in panels of a few channels, which the copy engine takes one by one.
   static constexpr int kResultRows = kPatches ? Tile::kHeight * Tile::kWidth : Tile::kPositions;
   static constexpr int kPanels = Tile::kChannels / Tile::kPanel;
-  static constexpr int kPanelBytes = round_up(kResultRows * Tile::kPanel * 2, 1024);
+  static constexpr int kPanelBytes = round_up(kResultRows * Tile::kPanel * kResultBytes, 1024);
+  // One store_matrices takes so many blocks of sums.
+  static constexpr bool kWritesLevels = kIsLevel<typename Layer::Output>;
+  static constexpr int kBlocksAtOnce = kWritesLevels ? 4 : 2;
+  static constexpr int kChunkChannels = 16 / kResultBytes;
 
   static DEVICE bool is_elected() {
     unsigned elected;
@@ -209,7 +216,7 @@ class PipelinedGemm {
       if constexpr (Layer::kResidualPitch == 0) {
         results_.filled(turn).arrive();
       } else {
-        results_.filled(turn).arrive_expecting(kResultRows * Tile::kChannels * 2);
+        results_.filled(turn).arrive_expecting(kResultRows * Tile::kChannels * kResultBytes);
         each_panel([&](unsigned to, int4 at) { arguments_.residual.load(to, at, results_.filled(turn)); });
       }
       results_.await_drained(turn);
@@ -237,7 +244,7 @@ class PipelinedGemm {
     const uint64 data = describe_tile<kRowBytes>(data_.slot(use) + (Tile::kSwapped ? 0 : group_offset));
     data_.await_filled(use);
     // Unrolling is most of the time to compile, and only short products need all of it.
-    constexpr int kUnrolled = kBlockRows * kBlockColumns * Depth / 16 * kLoadTaps > 160
+    constexpr int kUnrolled = kBlockRows * kBlockColumns * Depth * kDataBytes / 32 * kLoadTaps > 160
                                   ? smaller(Layer::kKernelWidth, kLoadTaps)
                                   : kLoadTaps;
     NO_UNROLL for (unsigned first = 0; first < kLoadTaps; first += kUnrolled) {
@@ -249,7 +256,7 @@ class PipelinedGemm {
         const uint64 shifted = data + (tap_offset(first) + tap_offset(next)) / 16;
         if constexpr (!kResident) weights_.await_filled(step);
         begin_products();
-        UNROLL for (int chunk = 0; chunk < Depth / 8; chunk += 2) {
+        UNROLL for (int chunk = 0; chunk < Depth * kDataBytes / 16; chunk += 2) {
           UNROLL for (int m = 0; m < kBlockRows; ++m) {
             Instruction::run(sums[m], (Tile::kSwapped ? weights : shifted) + m * 4 * kRowBytes + chunk,
                              (Tile::kSwapped ? shifted : weights) + chunk);
@@ -264,7 +271,7 @@ class PipelinedGemm {
   }
 
   DEVICE void multiply(Sums& sums, int team, int group, unsigned turn) const {
-    constexpr int kLastDepth = round_up(Layer::kInputs - (kChunks - 1) * Tile::kDepth, 16);
+    constexpr int kLastDepth = round_up(Layer::kInputs - (kChunks - 1) * Tile::kDepth, 32 / kDataBytes);
     constexpr int kShortLoads = Tile::kSplit == 1 && kLastDepth < Tile::kDepth ? kTaps / kLoadTaps : 0;
     pin(sums);
     if constexpr (kResident) weights_.await_filled(0);
@@ -306,39 +313,89 @@ class PipelinedGemm {
 
   // Positions run along the patch's rows, so the last few of each row are no pixel.
   DEVICE unsigned result_address(unsigned slot, unsigned position, unsigned chunk) const {
-    constexpr int kPanelChunks = Tile::kPanel / 8;
+    constexpr int kPanelChunks = Tile::kPanel / kChunkChannels;
     unsigned row = position;
-    bool valid = kBlockColumns % 2 == 0 || (position < Tile::kPositions && chunk < Tile::kChannels / 8);
+    bool valid = kBlockColumns % kBlocksAtOnce == 0 ||
+                 (position < Tile::kPositions && chunk < Tile::kChannels / kChunkChannels);
     if constexpr (kPatches) {
       row -= position / kPatchWidth * (kPatchWidth - Tile::kWidth);
       valid &= position % kPatchWidth < Tile::kWidth && row < kResultRows;
     }
     const unsigned offset =
-        chunk / kPanelChunks * kPanelBytes + swizzled<Tile::kPanel * 2>(row, chunk % kPanelChunks);
+        chunk / kPanelChunks * kPanelBytes + swizzled<Tile::kPanel * kResultBytes>(row, chunk % kPanelChunks);
     return valid ? slot + offset : nowhere_;
   }
 
-  // What this lane gives to store_matrices, for each pair of blocks.
-  using Addresses = unsigned[kBlockRows][ceil_div(kBlockColumns, 2)];
+  // What this lane gives to store_matrices, each time.
+  using Addresses = unsigned[kBlockRows][ceil_div(kBlockColumns, kBlocksAtOnce)];
 
   DEVICE void locate_results(Addresses& addresses, int team, int warp) const {
     const int lane = threadIdx.x % 32;
     UNROLL for (int m = 0; m < kBlockRows; ++m) {
-      UNROLL for (int n = 0; n < kBlockColumns; n += 2) {
-        const int row = first_row(warp, m) + lane / 8 % 2 * 8;
-        const int column = (n + lane / 16) * 8;
+      UNROLL for (int n = 0; n < kBlockColumns; n += kBlocksAtOnce) {
+        // Sixteen channels of levels are one matrix, so a swapped tile has four of them side by side.
+        constexpr bool kSideBySide = kWritesLevels && Tile::kSwapped;
+        const int row = first_row(warp, m) + (kSideBySide ? 0 : lane / 8 % 2 * 8);
+        const int column = (n + (kSideBySide ? lane / 8 : lane / 16 * kBlocksAtOnce / 2)) * 8;
         const unsigned address =
             result_address(results_.slot(team), (Tile::kSwapped ? column : row) + lane % 8,
-                           (Tile::kSwapped ? row : column) / 8);
+                           (Tile::kSwapped ? row : column) / kChunkChannels);
         // Or the compiler would work it out again for every tile.
-        asm volatile("mov.b32 %0, %1;" : "=r"(addresses[m][n / 2]) : "r"(address));
+        asm volatile("mov.b32 %0, %1;" : "=r"(addresses[m][n / kBlocksAtOnce]) : "r"(address));
       }
     }
   }
 
-  DEVICE void stage(const Sums& sums, const Addresses& addresses, int warp, unsigned turn,
-                    int first_channel) const {
-    results_.await_filled(turn);
+  // A block keeps to the same channels, so the lists of a layer with levels are brought near once.
+  DEVICE char* lists() const { return shared_ + Tile::kListsOffset; }
+
+  DEVICE void fetch_lists() const {
+    constexpr int kThreads = 32 * Tile::kTeams * kTeamWarps;
+    constexpr int kPacks = Tile::kChannels / 4;
+    for (int pack = threadIdx.x; pack < 3 * kPacks; pack += kThreads) {
+      const int channel = min(corner_of(0).x + pack % kPacks * 4, Layer::kOutputs - 4);
+      store<float>(lists(), 4 * pack,
+                   load<float, 4>(arguments_.layer.bias, pack / kPacks * Layer::kOutputs + channel));
+    }
+    asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+  }
+
+  // The weights are interleaved, so that a thread's sums make whole words of neighbouring channels.
+  DEVICE void stage_levels(const Sums& sums, const Addresses& addresses, int warp,
+                           const LevelConstants& constants) const {
+    const int lane = threadIdx.x % 32;
+    UNROLL for (int n = 0; n < kBlockColumns; n += 4) {
+      using Near = Finish<Layer, Tile::kSwapped ? 2 : 4>;
+      Near finishes[2];
+      if constexpr (!Tile::kSwapped) {
+        UNROLL for (int half = 0; half < 2; ++half) {
+          const int channel = smaller(n + 2 * half, kBlockColumns - 2) * 8 + lane % 4 * 4;
+          finishes[half] = {lists(), Tile::kChannels, channel, constants};
+        }
+      }
+      UNROLL for (int m = 0; m < kBlockRows; ++m) {
+        if constexpr (Tile::kSwapped)
+          finishes[0] =
+              finishes[1] = {lists(), Tile::kChannels, first_row(warp, m) + lane / 4 * 2, constants};
+        unsigned words[4] = {};
+        if constexpr (Layer::kResidualPitch != 0) load_matrices<Tile::kSwapped>(words, addresses[m][n / 4]);
+        UNROLL for (int word = 0; word < 4; ++word) {
+          const int block = n + (Tile::kSwapped ? word : word / 2 * 2);
+          if (block >= kBlockColumns) continue;
+          const Sum* first = sums[m][block] + (Tile::kSwapped ? 0 : word % 2 * 2);
+          const Sum* second = Tile::kSwapped ? first + 2 : sums[m][block + 1] + word % 2 * 2;
+          Raw<typename Layer::Residual, 4> residual = {};
+          residual.pairs[0] = words[word];
+          words[word] = finishes[word / 2]
+                            .levels(Pack<Sum, 4>{{first[0], second[0], first[1], second[1]}}, residual)
+                            .pairs[0];
+        }
+        store_matrices<Tile::kSwapped>(addresses[m][n / 4], words);
+      }
+    }
+  }
+
+  DEVICE void stage_halves(const Sums& sums, const Addresses& addresses, int warp, int first_channel) const {
     UNROLL for (int m = 0; m < kBlockRows; ++m) {
       UNROLL for (int n = 0; n < kBlockColumns; n += 2) {
         const unsigned address = addresses[m][n / 2];
@@ -347,17 +404,19 @@ class PipelinedGemm {
         UNROLL for (int pair = 0; pair < 4; ++pair) {
           const int block = smaller(n + pair / 2, kBlockColumns - 1);
           const int j = pair % 2 * 2;
+          const auto biased = [&](int at) -> float {
+            if constexpr (!Layer::kHasLevels) return sums[m][block][at];
+            return Finish<Layer, 1>(lists(), Tile::kChannels, channel_of(warp, m, block, at), {})
+                .biased(sums[m][block][at], 0);
+          };
           const unsigned halves =
-              Layer::half_epilogue({{sums[m][block][j], sums[m][block][j + 1]}}, from_halves(pairs[pair]));
+              Layer::half_epilogue({{biased(j), biased(j + 1)}}, from_halves(pairs[pair]));
           pairs[pair] = without_padding<Layer>(halves, first_channel + channel_of(warp, m, block, j),
                                                first_channel + channel_of(warp, m, block, j + 1));
         }
         store_matrices<Tile::kSwapped>(address, pairs);
       }
     }
-    publish_to_engines();
-    __syncwarp();
-    signal(results_.drained(turn));
   }
 
   static DEVICE int pixel_of(int4 corner, unsigned position) {
@@ -391,12 +450,25 @@ class PipelinedGemm {
     if constexpr (Tile::kStaged) {
       Addresses addresses;
       locate_results(addresses, team, warp);
+      LevelConstants constants = {};
+      if constexpr (Layer::kHasLevels) {
+        constants = LevelConstants::of<Layer>(arguments_.layer);
+        fetch_lists();
+      }
       NO_UNROLL for (unsigned turn = team; has_turn(turn); turn += Tile::kTeams) {
         const int first_channel = corner_of(turn).x;
-        Sums sums;
-        start_from_bias(sums, warp, first_channel);
+        Sums sums = {};
+        if constexpr (!Layer::kHasLevels) start_from_bias(sums, warp, first_channel);
         multiply(sums, team, warp / 4, turn);
-        stage(sums, addresses, warp, turn, first_channel);
+        results_.await_filled(turn);
+        if constexpr (kWritesLevels) {
+          stage_levels(sums, addresses, warp, constants);
+        } else {
+          stage_halves(sums, addresses, warp, first_channel);
+        }
+        publish_to_engines();
+        __syncwarp();
+        signal(results_.drained(turn));
       }
     } else {
       compute_directly(warp);

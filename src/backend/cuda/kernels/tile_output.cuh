@@ -8,6 +8,7 @@
 template <class Layer, int Threads, int Rows, int Columns, int Split, int Pitch = Columns / 16 * 16 + 8>
 class TileOutput {
  public:
+  using Sum = typename Layer::Sum;
   // Few enough residuals fit in registers all along, which hides their latency.
   static constexpr bool kEarlyResiduals =
       ceil_div(Rows * Columns, Split* Threads) * sizeof(typename Layer::Residual) <= 64;
@@ -19,7 +20,7 @@ class TileOutput {
       : arguments_(arguments), shared_(shared) {
     const bool has_channel = Layer::kOutputs % Columns == 0 || first_column + column() < Layer::kOutputs;
     channel_ = has_channel ? group * Layer::kOutputs + first_column + column() : 0;
-    bias_ = load<float, kWidth>(arguments.bias, channel_);
+    finish_ = {arguments, channel_};
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
       const bool has_row = threadIdx.x < kRowsAtOnce * kPacks && own_row(pass) < kOwnRows && row(pass) < Rows;
       pixels_[pass] = has_channel && has_row ? pixel_of(row(pass)) : -1;
@@ -35,21 +36,28 @@ class TileOutput {
 
   // A row of 16 x 8 blocks in the layout of mma.sync.
   template <int Blocks>
-  DEVICE void put(int first_row, int first_column, const float (&sums)[Blocks][4]) {
-    float* to = reinterpret_cast<float*>(shared_) + (first_row + threadIdx.x % 32 / 4) * Pitch +
-                first_column + threadIdx.x % 4 * 2;
-    UNROLL for (int n = 0; n < Blocks; ++n) {
-      store<float>(to, 8 * n, Pack<float, 2>{{sums[n][0], sums[n][1]}});
-      store<float>(to, 8 * n + 8 * Pitch, Pack<float, 2>{{sums[n][2], sums[n][3]}});
+  DEVICE void put(int first_row, int first_column, const Sum (&sums)[Blocks][4]) {
+    Sum* to = reinterpret_cast<Sum*>(shared_) + (first_row + threadIdx.x % 32 / 4) * Pitch + first_column +
+              threadIdx.x % 4 * (kInterleaved ? 4 : 2);
+    UNROLL for (int n = 0; n < Blocks; n += kInterleaved ? 2 : 1) {
+      UNROLL for (int j = 0; j < 4; j += 2) {
+        if constexpr (kInterleaved) {
+          store<Sum>(to, 8 * n + 4 * j * Pitch,
+                     Pack<Sum, 4>{{sums[n][j], sums[n + 1][j], sums[n][j + 1], sums[n + 1][j + 1]}});
+        } else {
+          store<Sum>(to, 8 * n + 4 * j * Pitch, Pack<Sum, 2>{{sums[n][j], sums[n][j + 1]}});
+        }
+      }
     }
   }
   // The same for blocks of 16 channels by 8 pixels.
   template <int Blocks>
-  DEVICE void put_transposed(int first_column, const float (&sums)[Blocks][4]) {
-    float* to =
-        reinterpret_cast<float*>(shared_) + threadIdx.x % 4 * 2 * Pitch + first_column + threadIdx.x % 32 / 4;
+  DEVICE void put_transposed(int first_column, const Sum (&sums)[Blocks][4]) {
+    Sum* to = reinterpret_cast<Sum*>(shared_) + threadIdx.x % 4 * 2 * Pitch + first_column +
+              threadIdx.x % 32 / 4 * (kInterleaved ? 2 : 1);
     UNROLL for (int n = 0; n < Blocks; ++n) {
-      UNROLL for (int j = 0; j < 4; ++j) to[(8 * n + j % 2) * Pitch + j / 2 * 8] = sums[n][j];
+      UNROLL for (int j = 0; j < 4; ++j) to[(8 * n + j % 2) * Pitch + j / 2 * (kInterleaved ? 1 : 8)] =
+          sums[n][j];
     }
   }
 
@@ -69,9 +77,9 @@ class TileOutput {
               : "memory");
     }
     // All loads come before the first store, so that their latencies overlap.
-    Pack<float, kWidth> totals[kPasses];
+    Pack<Sum, kWidth> totals[kPasses];
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
-      totals[pass] = bias_;
+      UNROLL for (int j = 0; j < kWidth; ++j) totals[pass][j] = finish_.start(j);
       UNROLL for (int part = 0; part < Split; ++part) {
         const auto sums = sums_of(part, pass);
         UNROLL for (int j = 0; j < kWidth; ++j) totals[pass][j] += sums[j];
@@ -79,7 +87,7 @@ class TileOutput {
     }
     UNROLL for (int pass = 0; pass < kPasses; ++pass) {
       if (pixels_[pass] >= 0)
-        finish_pixel<Layer>(arguments_, pixels_[pass], channel_, totals[pass], residuals_[pass]);
+        finish_pixel<Layer>(arguments_, pixels_[pass], channel_, totals[pass], residuals_[pass], finish_);
     }
     // A block's shared memory must outlive the others' reads of it, which the stores above have waited for.
     if constexpr (Split > 1)
@@ -87,6 +95,8 @@ class TileOutput {
   }
 
  private:
+  // See `interleaved` in plan/weights.cpp.
+  static constexpr bool kInterleaved = kIsLevel<typename Layer::Output>;
   // Another block's memory is read in whole sectors only if a thread takes 16 bytes.
   static constexpr int kWidth = Split > 1 || kSame<typename Layer::Output, float> ? 4 : 8;
   static constexpr int kPacks = Columns / kWidth;
@@ -98,18 +108,18 @@ class TileOutput {
   static DEVICE int own_row(int pass) { return threadIdx.x / kPacks + pass * kRowsAtOnce; }
   static DEVICE int row(int pass) { return blockIdx.x % Split * kOwnRows + own_row(pass); }
 
-  DEVICE Pack<float, kWidth> sums_of(int part, int pass) const {
-    const float* from =
-        reinterpret_cast<const float*>(shared_) + row(0) * Pitch + column() + pass * kRowsAtOnce * Pitch;
+  DEVICE Pack<Sum, kWidth> sums_of(int part, int pass) const {
+    const Sum* from =
+        reinterpret_cast<const Sum*>(shared_) + row(0) * Pitch + column() + pass * kRowsAtOnce * Pitch;
     if (pixels_[pass] < 0) return {};
     if constexpr (Split > 1) asm("mapa.u64 %0, %1, %2;" : "=l"(from) : "l"(from), "r"(part));
-    return load<float, kWidth>(from, 0);
+    return load<Sum, kWidth>(from, 0);
   }
 
   const LayerArguments& arguments_;
   char* shared_;
   int channel_;
   int pixels_[kPasses];
-  Pack<float, kWidth> bias_;
+  Finish<Layer, kWidth> finish_;
   Raw<typename Layer::Residual, kWidth> residuals_[kPasses];
 };

@@ -9,14 +9,14 @@
 constexpr int kRowBytes = 128;
 constexpr int kRowChunks = 8;
 
-template <int Rows, int Columns, int WarpRows, int WarpColumns>
+template <class Sum, int Rows, int Columns, int WarpRows, int WarpColumns>
 struct WarpTiles {
   static constexpr int kThreads = WarpRows * WarpColumns * 32;
   static constexpr int kBlockRows = Rows / WarpRows / 16;
   static constexpr int kBlockColumns = Columns / WarpColumns / 8;
   static constexpr bool kAsynchronous = false;
 
-  float sums[kBlockRows][kBlockColumns][4] = {};
+  Sum sums[kBlockRows][kBlockColumns][4] = {};
 
   static DEVICE int first_row(int m) { return (threadIdx.x / 32 % WarpRows * kBlockRows + m) * 16; }
   static DEVICE int first_column(int n) { return (threadIdx.x / 32 / WarpRows * kBlockColumns + n) * 8; }
@@ -27,8 +27,8 @@ struct WarpTiles {
 
 // True FP32, on the ordinary cores.
 template <int Rows, int Columns, int WarpRows, int WarpColumns>
-struct FmaProduct : WarpTiles<Rows, Columns, WarpRows, WarpColumns> {
-  using Tiles = WarpTiles<Rows, Columns, WarpRows, WarpColumns>;
+struct FmaProduct : WarpTiles<float, Rows, Columns, WarpRows, WarpColumns> {
+  using Tiles = WarpTiles<float, Rows, Columns, WarpRows, WarpColumns>;
 
   template <int Chunks>
   DEVICE void add(const char* left, const char* right) {
@@ -49,10 +49,10 @@ struct FmaProduct : WarpTiles<Rows, Columns, WarpRows, WarpColumns> {
   }
 };
 
-// FP16 or TF32 with mma.sync. Both take 32 bytes of each row at a time.
-template <class Data, int Rows, int Columns, int WarpRows, int WarpColumns>
-struct MmaProduct : WarpTiles<Rows, Columns, WarpRows, WarpColumns> {
-  using Tiles = WarpTiles<Rows, Columns, WarpRows, WarpColumns>;
+// INT8, FP16 or TF32 with mma.sync. All take 32 bytes of each row at a time.
+template <class Data, class Sum, int Rows, int Columns, int WarpRows, int WarpColumns>
+struct MmaProduct : WarpTiles<Sum, Rows, Columns, WarpRows, WarpColumns> {
+  using Tiles = WarpTiles<Sum, Rows, Columns, WarpRows, WarpColumns>;
 
   static DEVICE void load_fragments(unsigned (&to)[4], const char* row) {
     load_matrices(to, shared_address(row));
@@ -84,10 +84,10 @@ struct MmaProduct : WarpTiles<Rows, Columns, WarpRows, WarpColumns> {
   }
 };
 
-// FP16 with Hopper's wgmma. `Instruction` spells out the instruction for this number of columns.
-template <class Instruction, int Rows, int Columns, int Warps>
-struct WgmmaProduct : WarpTiles<Rows, Columns, Warps, 1> {
-  using Tiles = WarpTiles<Rows, Columns, Warps, 1>;
+// INT8 or FP16 with Hopper's wgmma. `Instruction` spells out the instruction for this number of columns.
+template <class Instruction, class Sum, int Rows, int Columns, int Warps>
+struct WgmmaProduct : WarpTiles<Sum, Rows, Columns, Warps, 1> {
+  using Tiles = WarpTiles<Sum, Rows, Columns, Warps, 1>;
   static constexpr bool kAsynchronous = true;
 
   static DEVICE int group_row(int m) { return (threadIdx.x / 128 * Tiles::kBlockRows + m) * 64; }

@@ -3,16 +3,22 @@
 
 #include "common.cuh"
 
+// The order of the runtime's kTrialElements.
+enum class Element : uint64 { float32, float16, int8, uint8 };
+
 struct TuningArguments {
   char* first;
   const char* second;
   unsigned* extremes;
   uint64 count;
-  uint64 is_half;
+  Element element;
 };
 
 DEVICE float element(const TuningArguments& arguments, const char* buffer, int index) {
-  return arguments.is_half ? load<float16, 1>(buffer, index)[0] : load<float, 1>(buffer, index)[0];
+  if (arguments.element == Element::int8) return load<int8, 1>(buffer, index)[0];
+  if (arguments.element == Element::uint8) return load<uint8, 1>(buffer, index)[0];
+  return arguments.element == Element::float16 ? load<float16, 1>(buffer, index)[0]
+                                               : load<float, 1>(buffer, index)[0];
 }
 
 DEVICE void fill_with_noise(const TuningArguments& arguments) {
@@ -22,8 +28,13 @@ DEVICE void fill_with_noise(const TuningArguments& arguments) {
     bits = (bits ^ bits >> 15) * 0x85EBCA77U;
     // Half are zero, as after a ReLU: the data decide a GPU's power draw, and so its clock.
     const auto value = splat<1>(fmaxf(static_cast<int>(bits ^ bits >> 13) * 0x1p-31F, 0));
-    arguments.is_half ? store<float16>(arguments.first, index, value)
-                      : store<float>(arguments.first, index, value);
+    if (arguments.element == Element::float32) {
+      store<float>(arguments.first, index, value);
+    } else if (arguments.element == Element::float16) {
+      store<float16>(arguments.first, index, value);
+    } else {
+      store<uint8>(arguments.first, index, splat<1>(64 * value[0]));
+    }
   }
 }
 

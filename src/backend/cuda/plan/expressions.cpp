@@ -1,6 +1,7 @@
 #include "backend/cuda/plan/expressions.h"
 
 #include "backend/cuda/plan/expectation.h"
+#include "graph/ops/quantize.h"
 
 namespace boxkiln::cuda {
 namespace {
@@ -18,6 +19,27 @@ Body elementwise_expression(Site& site) {
          "return result;";
 }
 
+std::string data_and_steps(const Site& site) {
+  site.writer.include("levels.cuh");
+  const std::string data = site.read_input(site.index);
+  return text("const auto data = {};\nconst auto steps = {};\n", data,
+              site.writer.read_broadcast(site.node.inputs[1], site.index, site.lanes));
+}
+
+Body quantize_expression(Site& site) {
+  const Levels& levels = site.node.as<Quantize>()->levels;
+  return data_and_steps(site) + text("Pack<float, {}> scaled;\n", site.lanes.width) +
+         site.each_lane("scaled[j] = data[j] / steps[j];") +
+         text("return widen(to_levels<{}, {}>(scaled, {}));", stored_type(levels.element), levels.zero != 0,
+              levels.zero);
+}
+
+Body dequantize_expression(Site& site) {
+  return data_and_steps(site) + "Result result;\n" +
+         site.each_lane(text("result[j] = (data[j] - {}) * steps[j];", site.node.as<Dequantize>()->zero)) +
+         "return result;";
+}
+
 const std::map<std::string_view, Body (*)(Site&)>& expressions() {
   static const std::map<std::string_view, Body (*)(Site&)> by_kind{
       {"Elementwise", elementwise_expression}, {"Reshape", reshape_expression},
@@ -28,6 +50,7 @@ const std::map<std::string_view, Body (*)(Site&)>& expressions() {
       {"Expectation", expectation_expression}, {"Pool", pool_expression},
       {"Resize", resize_expression},           {"GridSample", grid_sample_expression},
       {"RoiAlign", roi_align_expression},      {"Preprocess", preprocess_expression},
+      {"Quantize", quantize_expression},       {"Dequantize", dequantize_expression},
   };
   return by_kind;
 }

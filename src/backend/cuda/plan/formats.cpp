@@ -69,11 +69,12 @@ std::vector<Format> choose_formats(const Graph& graph, Precision precision, cons
       const TensorType& type = graph.type(output);
       const Fate fate = fates[output];
       const bool is_float = type.element == DataType::float32;
-      const bool is_picture = is_float && type.rank() == 4;
-      const bool is_rows = is_float && type.rank() > 0 && fate.only_dense;
+      const bool suits_layers = is_float || is_eight_bit(type.element);
+      const bool is_picture = suits_layers && type.rank() == 4;
+      const bool is_rows = suits_layers && type.rank() > 0 && fate.only_dense;
       // A variance or a square may be far outside the range of what a layer is given in the end.
       const bool is_feature = is_picture && (calculates(*node) ? fate.convolved_as_is : fate.convolved);
-      const bool half = precision == Precision::fp16 && !graph.is_output(output) &&
+      const bool half = is_float && precision == Precision::fp16 && !graph.is_output(output) &&
                         !safety.needs_fp32(output) && (is_rows || is_feature);
       formats[output].element = half ? DataType::float16 : type.element;
       if (is_rows) formats[output].row_axis = type.rank() - 1;

@@ -14,8 +14,8 @@ constexpr std::int64_t kMostKernelExtent = 7;
 constexpr std::int64_t kMostExpandTerms = 512;
 
 bool is_plain_half_layer(const Layer& layer) {
-  return layer.data.element == DataType::float16 && !layer.transposed && layer.groups == 1 &&
-         layer.window.dilations == Shape{1, 1};
+  return layer.data.element == DataType::float16 && !layer.has_levels() && !layer.transposed &&
+         layer.groups == 1 && layer.window.dilations == Shape{1, 1};
 }
 
 bool may_be_middle(const Layer& layer) {

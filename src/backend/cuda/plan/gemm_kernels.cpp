@@ -37,7 +37,7 @@ std::int64_t blocks_for(const Layer& layer, const Tiling& tiling) {
 std::vector<Tiling> tile_shapes(const Layer& layer, const Target& target) {
   const Unit unit = layer.math == Precision::fp32 ? Unit::fma : Unit::mma;
   std::vector<Tiling> shapes{{unit, 32, 32, 2, 2}, {unit, 64, 16, 4, 1}, {unit, 128, 16, 4, 1}};
-  if (layer.math == Precision::fp16 && target.has_wgmma()) {
+  if ((layer.math == Precision::fp16 || layer.math == Precision::int8) && target.has_wgmma()) {
     for (const auto& [rows, columns] : {std::pair{64, 32},
                                         {64, 64},
                                         {64, 128},
@@ -87,10 +87,12 @@ Kernel make_kernel(const Layer& layer, const Tiling& tiling, const Target& targe
   std::string source = "#include \"implicit_gemm.cuh\"\n" + layer_source(layer);
   std::string unit = "wgmma";
   if (tiling.unit == Unit::wgmma) {
-    source += wgmma_source(tiling.columns) + text("using Product = WgmmaProduct<Instruction, {}>;\n", sizes);
+    source += wgmma_source(layer, tiling.columns) +
+              text("using Product = WgmmaProduct<Instruction, Layer::Sum, {}>;\n", sizes);
   } else if (tiling.unit == Unit::mma) {
     unit = "mma";
-    source += text("using Product = MmaProduct<Layer::Data, {}, {}>;\n", sizes, tiling.warp_columns);
+    source +=
+        text("using Product = MmaProduct<Layer::Data, Layer::Sum, {}, {}>;\n", sizes, tiling.warp_columns);
   } else {
     unit = "fma";
     source += text("using Product = FmaProduct<{}, {}>;\n", sizes, tiling.warp_columns);

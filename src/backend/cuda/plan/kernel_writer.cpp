@@ -33,7 +33,7 @@ std::string KernelWriter::function_body(ValueId value, Lanes lanes) {
     return text("return splat<1>({});", literal(constant->values<float>()[0]));
   }
   if (const std::optional<Place> place = placement_.view(value)) {
-    if (place->has_packs(lanes.axis, lanes.width)) {
+    if (place->has_packs(lanes.axis, std::min(lanes.width, channel_pack(place->element)))) {
       return text("return load<{}, {}>({}, {});", stored_type(place->element), lanes.width,
                   pointer(*place, false), offset_of(index, place->shape, place->strides));
     }
@@ -77,7 +77,8 @@ std::string KernelWriter::read_broadcast(ValueId value, const Index& index, Lane
 std::string KernelWriter::write(const Place& place, const Index& index, Lanes lanes,
                                 const std::string& pack) {
   Shape extents = place.shape;
-  if (place.padded_axis >= 0) extents[place.padded_axis] = round_up(extents[place.padded_axis], kChannelPack);
+  if (place.padded_axis >= 0)
+    extents[place.padded_axis] = round_up(extents[place.padded_axis], channel_pack(place.element));
   const std::string offset = offset_of(index, extents, place.strides);
   if (place.has_packs(lanes.axis, lanes.width)) {
     return text("store<{}>({}, {}, {})", stored_type(place.element), pointer(place, true), offset, pack);

@@ -6,7 +6,7 @@ namespace {
 
 std::string epilogue_value(const Layer& layer, const Epilogue& epilogue, const std::string& lane) {
   const auto activate = [&](const Activation& activation, const std::string& x) {
-    if (activation.function == Function::silu && layer.output.element == DataType::float16)
+    if (activation.function == Function::silu && layer.output.element != DataType::float32)
       return text("Functions{{}}.silu_for_half({})", x);
     return activation ? apply(activation.function, {x}, activation.alpha, activation.beta) : x;
   };
@@ -17,12 +17,14 @@ std::string epilogue_value(const Layer& layer, const Epilogue& epilogue, const s
   return activate(epilogue.last, value);
 }
 
+std::string_view sum_type(const Layer& layer) {
+  return layer.math == Precision::int8 ? "int" : "float";
+}
+
 /// Two results as a pair of halves.
 std::string half_epilogue_value(const Layer& layer) {
   Epilogue epilogue = layer.epilogue;
-  const bool only_first =
-      !epilogue.last && epilogue.scale == 1 && epilogue.shift == 0 && layer.residual.pitch == 0;
-  Activation& outermost = only_first ? epilogue.first : epilogue.last;
+  Activation& outermost = layer.outermost(epilogue);
   std::string rounding = "to_halves";
   if (outermost.function == Function::relu || outermost.function == Function::clip) {
     rounding = text("Functions{{{}, {}}}.{}_halves", literal(outermost.alpha), literal(outermost.beta),
@@ -47,6 +49,10 @@ bool Layer::padded() const {
 bool Layer::pointwise() const {
   return taps() == 1 && groups == 1 && !depthwise && !transposed && !padded() &&
          window.input == window.output;
+}
+
+Activation& Layer::outermost(Epilogue& of) const {
+  return !of.last && of.scale == 1 && of.shift == 0 && residual.pitch == 0 ? of.first : of.last;
 }
 
 std::string layer_source(const Layer& layer, std::string_view name) {
@@ -75,31 +81,41 @@ std::string layer_source(const Layer& layer, std::string_view name) {
       {"Transposed", layer.transposed},
       {"Padded", layer.padded()},
       {"Pointwise", layer.pointwise()},
+      {"HasLevels", layer.has_levels()},
+      {"DividesLast", layer.divides_last},
+      {"PadsWithZeroPoint", layer.pads_with_zero_point()},
+      {"HasOutputZero", layer.epilogue.levels.output.value_or(Levels{}).zero != 0},
   });
   return text(
       "#include \"functions.cuh\"\nstruct {} {{\n{}using Data = {};\nusing Residual = {};\nusing Output = "
-      "{};\n"
+      "{};\nusing Sum = {};\n"
       "static DEVICE float epilogue(float biased, float residual) {{ return {}; }}\n"
       "static DEVICE unsigned half_epilogue(Pack<float, 2> biased, Pack<float, 2> residual) {{ return {}; "
       "}}\n}};\n",
       name, numbers, stored_type(layer.data.element), stored_type(layer.residual.element),
-      stored_type(layer.output.element), epilogue_value(layer, layer.epilogue, ""),
+      stored_type(layer.output.element), sum_type(layer), epilogue_value(layer, layer.epilogue, ""),
       half_epilogue_value(layer));
 }
 
-std::string wgmma_source(std::int64_t columns) {
+std::string wgmma_source(const Layer& layer, std::int64_t columns, bool weights_first) {
+  const bool is_integer = layer.math == Precision::int8;
+  const char* data = layer.data.element == DataType::uint8 ? "u8" : "s8";
+  const std::string types =
+      is_integer ? text("k32.s32.{}.{}", weights_first ? "s8" : data, weights_first ? data : "s8")
+                 : "k16.f32.f16.f16";
   std::vector<std::string> registers;
   std::vector<std::string> operands;
   const std::int64_t count = columns / 2;
   for (int i = 0; i < count; ++i) {
     registers.push_back(text("%{}", i));
-    operands.push_back(text("\"+f\"(sums[{}][{}])", i / 4, i % 4));
+    operands.push_back(text("\"+{}\"(sums[{}][{}])", is_integer ? 'r' : 'f', i / 4, i % 4));
   }
   return text(
-      "struct Instruction {{\nstatic DEVICE void run(float (&sums)[{}][4], uint64 left, uint64 right) {{\n"
-      "asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{{}}}, %{}, %{}, 1, 1, 1, 0, 0;\"\n"
+      "struct Instruction {{\nstatic DEVICE void run({} (&sums)[{}][4], uint64 left, uint64 right) {{\n"
+      "asm volatile(\"wgmma.mma_async.sync.aligned.m64n{}{} {{{}}}, %{}, %{}, 1{};\"\n"
       ": {} : \"l\"(left), \"l\"(right));\n}}\n}};\n",
-      columns / 8, columns, join(registers), count, count + 1, join(operands));
+      sum_type(layer), columns / 8, columns, types, join(registers), count, count + 1,
+      is_integer ? "" : ", 1, 1, 0, 0", join(operands));
 }
 
 Shape window_bounds(const WindowGeometry& window) {

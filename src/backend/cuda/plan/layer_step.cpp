@@ -1,11 +1,13 @@
 #include <algorithm>
 
+#include "backend/cuda/plan/layer_constants.h"
 #include "backend/cuda/plan/layer_kernels.h"
 #include "backend/cuda/plan/steps.h"
 #include "backend/cuda/plan/weights.h"
 #include "backend/describe.h"
 #include "base/convert.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/layer.h"
 #include "graph/ops/matmul.h"
 
 namespace boxkiln::cuda {
@@ -41,24 +43,20 @@ Channels describe(const Graph& graph, const Node& node, int axis, Layer& layer) 
 }
 
 /// Groups that are not whole packs are merged until they are, with zero weights between them.
-void arrange_groups(const Channels& channels, Layer& layer) {
+void arrange_groups(const Channels& channels, DataType data, DataType output, Layer& layer) {
   layer.depthwise = channels.groups > 1 && channels.inputs == 1 && channels.outputs == 1 &&
                     !layer.transposed && layer.taps() <= kMostDepthwiseTaps;
+  const int input_pack = layer.depthwise ? kChannelPack : channel_pack(data);
+  const int output_pack = layer.depthwise ? kChannelPack : channel_pack(output);
   std::int64_t merged = layer.depthwise ? channels.groups : 1;
   while (merged < channels.groups &&
-         (channels.groups % merged != 0 || merged * channels.inputs % kChannelPack != 0 ||
-          merged * channels.outputs % kChannelPack != 0)) {
+         (channels.groups % merged != 0 || merged * channels.inputs % input_pack != 0 ||
+          merged * channels.outputs % output_pack != 0)) {
     ++merged;
   }
   layer.groups = channels.groups / merged;
-  layer.inputs = round_up(merged * channels.inputs, kChannelPack);
-  layer.outputs = round_up(merged * channels.outputs, kChannelPack);
-}
-
-Tensor pad_bias(const Tensor* bias, const Layer& layer) {
-  Tensor padded(DataType::float32, {layer.groups * layer.outputs});
-  if (bias != nullptr) std::ranges::copy(bias->values<float>(), padded.values<float>().begin());
-  return padded;
+  layer.inputs = round_up(merged * channels.inputs, input_pack);
+  layer.outputs = round_up(merged * channels.outputs, output_pack);
 }
 
 std::vector<Kernel> kernels_for(const Layer& layer, const Target& target) {
@@ -88,8 +86,8 @@ void offer_to_libraries(Layer layer, Step& step) {
   Epilogue& epilogue = layer.epilogue;
   const bool has_residual = layer.residual.pitch != 0;
   if (!has_residual && !epilogue.last) std::swap(epilogue.first, epilogue.last);
-  if (layer.depthwise || layer.transposed || epilogue.first || epilogue.scale != 1 || epilogue.shift != 0 ||
-      layer.output.element != layer.data.element ||
+  if (layer.depthwise || layer.transposed || layer.has_levels() || epilogue.first || epilogue.scale != 1 ||
+      epilogue.shift != 0 || layer.output.element != layer.data.element ||
       (has_residual && layer.residual.element != layer.data.element) ||
       layer.real_outputs % kChannelPack != 0) {
     return;
@@ -116,7 +114,8 @@ Step layer_step(Planner& planner, const Node& node) {
   const int axis = dense ? graph.type(node.outputs[0]).rank() - 1 : 1;
   Layer layer;
   const Channels channels = describe(graph, node, axis, layer);
-  arrange_groups(channels, layer);
+  arrange_groups(channels, graph.type(node.inputs[kLayerData]).element, graph.type(node.outputs[0]).element,
+                 layer);
 
   const Precision precision = decodes(graph, node) ? Precision::fp32 : placement.math_of(node);
   const bool half = precision == Precision::fp16;
@@ -126,10 +125,13 @@ Step layer_step(Planner& planner, const Node& node) {
   const bool takes_either =
       layer.depthwise || (dense && placement.view(node.inputs[kLayerData]) &&
                           layer.pixels() * layer.inputs * layer.outputs < kLeastWorkToConvert);
-  const Place data =
-      planner.as_rows(node.inputs[kLayerData], axis, takes_either ? any_float : std::vector{any_float[0]});
+  const auto as_rows = [&](ValueId value, const std::vector<DataType>& floats) {
+    const DataType element = graph.type(value).element;
+    return planner.as_rows(value, axis, is_eight_bit(element) ? std::vector{element} : floats);
+  };
+  const Place data = as_rows(node.inputs[kLayerData], takes_either ? any_float : std::vector{any_float[0]});
   const ValueId added = node.input(kLayerResidual);
-  const Place residual = added == kNoValue ? data : planner.as_rows(added, axis, any_float);
+  const Place residual = added == kNoValue ? data : as_rows(added, any_float);
   const Place output = placement.make_row_home(node.outputs[0], axis);
   const auto rows_of = [&](const Place& place) {
     return Layer::Rows{place.element, place.row_pitch(axis).value_or(0)};
@@ -138,19 +140,24 @@ Step layer_step(Planner& planner, const Node& node) {
   layer.output = rows_of(output);
   if (added != kNoValue) layer.residual = rows_of(residual);
   layer.math = half && data.element == DataType::float32 ? Precision::tf32 : precision;
+  if (multiplies_levels(node)) layer.math = Precision::int8;
 
-  const Tensor bias =
-      pad_bias(node.input(kLayerBias) == kNoValue ? nullptr : graph.constant(node.inputs[kLayerBias]), layer);
+  const Tensor bias = fold_layer_constants(graph, node, layer);
   const Tensor weights = pack_weights(*graph.constant(node.inputs[kLayerWeights]), channels, layer);
   Step step;
-  for (const Place& place : {data, placement.add_constant(weights), placement.add_constant(bias), residual,
-                             output, placement.add_constant(convert(bias, data.element))}) {
+  const Place packed = placement.add_constant(weights);
+  const Place constants = placement.add_constant(bias);
+  for (const Place& place :
+       {data, packed, constants, residual, output,
+        layer.has_levels() ? constants : placement.add_constant(convert(bias, data.element))}) {
     step.arguments.push_back({place.buffer, place.offset * size_of(place.element)});
   }
   step.arguments[kOutput].written = true;
   step.kernels = kernels_for(layer, planner.target());
   step.layer = layer;
-  const char* stored = data.element == DataType::float16 ? "fp16 storage" : "fp32";
+  const char* stored = is_eight_bit(data.element)          ? "int8 storage"
+                       : data.element == DataType::float16 ? "fp16 storage"
+                                                           : "fp32";
   step.info = {node.name,
                boxkiln::describe(node),
                "",

@@ -17,7 +17,7 @@ constexpr std::int64_t kMostPixelChannels = 16;
 
 /// The widest packs that still leave every multiprocessor some blocks.
 Lanes choose_lanes(const Place& to, const Shape& extents, int axis, const Target& target) {
-  int width = static_cast<int>(std::min<std::size_t>(kChannelPack, 16 / size_of(to.element)));
+  int width = static_cast<int>(std::min<std::size_t>(channel_pack(to.element), 16 / size_of(to.element)));
   const std::int64_t least_threads = std::int64_t{2} * kThreads * target.multiprocessors;
   while (width > 1 && (extents[axis] % width != 0 || !to.has_packs(axis, width) ||
                        element_count(extents) / width < least_threads)) {
@@ -63,7 +63,8 @@ Walk walk_in_tiles(const Shape& extents, std::vector<int> outermost_first, std::
 Step map_step(Planner& planner, ValueId value, const Place& to) {
   const int rank = static_cast<int>(to.shape.size());
   Shape extents = to.shape;
-  if (to.padded_axis >= 0) extents[to.padded_axis] = round_up(extents[to.padded_axis], kChannelPack);
+  if (to.padded_axis >= 0)
+    extents[to.padded_axis] = round_up(extents[to.padded_axis], channel_pack(to.element));
   std::vector<int> outermost_first(rank);
   std::iota(outermost_first.begin(), outermost_first.end(), 0);
   std::ranges::stable_sort(outermost_first, std::greater{},
@@ -73,7 +74,7 @@ Step map_step(Planner& planner, ValueId value, const Place& to) {
   const int inner = rank == 0 ? -1 : outermost_first.back();
   const bool whole_pixels =
       rank == 4 && inner == 1 && extents[inner] <= kMostPixelChannels && to.row_pitch(inner);
-  const Lanes lanes = whole_pixels ? Lanes{inner, kChannelPack}
+  const Lanes lanes = whole_pixels ? Lanes{inner, channel_pack(to.element)}
                       : rank == 0  ? Lanes{}
                                    : choose_lanes(to, extents, inner, planner.target());
   const std::int64_t each = whole_pixels ? extents[inner] : lanes.width;

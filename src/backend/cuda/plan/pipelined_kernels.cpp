@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "backend/cuda/plan/layer_kernels.h"
@@ -15,6 +16,9 @@ constexpr std::int64_t kMostSumsEach = 128;
 constexpr std::int64_t kMostDirectSums = 80;
 constexpr std::int64_t kBarrierBytes = 1024;
 constexpr std::int64_t kSwizzleSpan = 1024;
+/// Of a row of a tile, and of the part of it that one instruction multiplies.
+constexpr std::int64_t kMostRowBytes = 128;
+constexpr std::int64_t kProductBytes = 32;
 
 /// A rectangle of output pixels whose input is loaded once, with its border, for all the taps.
 struct Patch {
@@ -44,8 +48,16 @@ struct Tiling {
   int warps() const { return 4 * groups * teams + 2 + result_slots(); }
   int result_slots() const { return staged ? teams : 0; }
   std::int64_t sums_each() const { return positions * channels / 128 / groups; }
-  std::int64_t panel() const { return channels % 64 == 0 ? 64 : channels % 32 == 0 ? 32 : 16; }
 };
+
+std::int64_t bytes_of(const Layer::Rows& rows) {
+  return static_cast<std::int64_t>(size_of(rows.element));
+}
+
+/// The channels of the result that the copy engine takes at once.
+std::int64_t panel_of(const Layer& layer, const Tiling& tiling) {
+  return std::gcd(tiling.channels, kMostRowBytes / bytes_of(layer.output));
+}
 
 /// The size of a patch's input, for one remainder of the strides.
 Patch with_border(const WindowGeometry& window, const Patch& patch) {
@@ -59,7 +71,7 @@ Patch with_border(const WindowGeometry& window, const Patch& patch) {
 struct Sizes {
   Sizes(const Layer& layer, const Tiling& tiling, const Target& target) {
     const WindowGeometry& window = layer.window;
-    const std::int64_t row_bytes = 2 * tiling.depth;
+    const std::int64_t row_bytes = bytes_of(layer.data) * tiling.depth;
     std::int64_t places = ceil_div(layer.pixels(), tiling.positions);
     std::int64_t result_rows = tiling.positions;
     data_slot = data_bytes = tiling.positions * row_bytes;
@@ -80,8 +92,11 @@ struct Sizes {
     loads = all_loads / tiling.split;
     weight_slot = round_up(tiling.channels * row_bytes, kSwizzleSpan);
     weight_bytes = loads * load_taps * tiling.channels * row_bytes;
-    results = tiling.result_slots() * tiling.channels / tiling.panel() *
-              round_up(result_rows * tiling.panel() * 2, kSwizzleSpan);
+    const std::int64_t panel = panel_of(layer, tiling);
+    if (tiling.staged && layer.has_levels()) lists = 3 * tiling.channels * std::int64_t{sizeof(float)};
+    results = tiling.result_slots() * tiling.channels / panel *
+                  round_up(result_rows * panel * bytes_of(layer.output), kSwizzleSpan) +
+              lists;
     const std::int64_t column_tiles = ceil_div(layer.outputs, tiling.channels);
     blocks = tiles = places * column_tiles * tiling.split;
     // A multiple of the column tiles, so that a block keeps to the same weights.
@@ -99,6 +114,7 @@ struct Sizes {
   }
 
   std::int64_t load_taps = 1;
+  std::int64_t lists = 0;  ///< Bytes of constants for each channel. They end the results.
   std::int64_t all_loads, loads, tiles, blocks, turns;
   std::int64_t data_bytes, data_slot, weight_bytes, weight_slot, results;
 };
@@ -137,19 +153,23 @@ double estimate_cycles(const Layer& layer, const Tiling& tiling, const Sizes& si
   const auto real = [](std::int64_t count) { return static_cast<double>(count); };
   const double rows = real(tiling.swapped ? tiling.channels : tiling.positions);
   const double columns = real(tiling.swapped ? tiling.positions : tiling.channels);
-  const double products = real(ceil_div(layer.inputs, 16) * layer.taps()) / tiling.split * rows / 64;
+  const double products = real(ceil_div(layer.inputs * bytes_of(layer.data), kProductBytes) * layer.taps()) /
+                          tiling.split * rows / 64;
   const double multiplying =
       products * std::max(columns / 2, 20 + columns / 4) + 15 * real(sizes.loads * sizes.load_taps);
   const bool streams_weights = tiling.weight_slots > 0;
   const double bytes = real(sizes.loads * sizes.data_bytes + (streams_weights ? sizes.weight_bytes : 0));
   const double in_flight =
       real(tiling.data_slots * sizes.data_bytes + tiling.weight_slots * sizes.weight_slot) * tiling.resident;
-  const double loading = bytes / std::min({52.0, in_flight / 1200, real(tiling.depth)});
+  const double loading =
+      bytes / std::min({52.0, in_flight / 1200, real(tiling.depth * bytes_of(layer.data) / 2)});
   const bool is_costly = layer.epilogue.first && layer.epilogue.first.function == Function::silu;
-  const double finishing =
-      rows * columns / tiling.groups *
-          (tiling.staged ? (is_costly ? 1 / 14.0 : 1 / 30.0) : 0.03 + 0.06 / tiling.split) +
-      (tiling.split > 1 ? 600 + rows * columns / 4 : 0);
+  const double finishing = rows * columns / tiling.groups *
+                               (tiling.staged ? (is_costly            ? 1 / 14.0
+                                                 : layer.has_levels() ? 1 / 20.0
+                                                                      : 1 / 30.0)
+                                              : 0.03 + 0.06 / tiling.split) +
+                           (tiling.split > 1 ? 600 + rows * columns / 4 : 0);
   const double each = real(ceil_div(sizes.tiles, target.multiprocessors_for(tiling.split)));
   const double overlap = std::min<double>(tiling.teams * tiling.resident, each);
   const double steady =
@@ -201,6 +221,7 @@ std::vector<Tiling> tile_shapes(const Layer& layer) {
         shapes.push_back(shape);
     }
   };
+  const std::int64_t column_unit = layer.math == Precision::int8 ? 16 : 8;
   for (const std::int64_t positions : {32, 48, 64, 80, 96, 112, 128, 160, 192, 208, 224, 240, 256, 512}) {
     std::vector<std::pair<Patch, std::int64_t>> forms{{{}, positions}};
     if (const Patch patch = takes_patches(layer) ? best_patch(layer.window, positions) : Patch{};
@@ -209,23 +230,24 @@ std::vector<Tiling> tile_shapes(const Layer& layer) {
     for (const auto& [patch, used] : forms) {
       for (const std::int64_t channels : widths) add(patch, round_up(used, 64), channels, false);
       for (const std::int64_t channels : {64, 128, 256}) {
-        if (used <= 256 && channels < layer.outputs + 64) add(patch, round_up(used, 8), channels, true);
+        if (used <= 256 && channels < layer.outputs + 64)
+          add(patch, round_up(used, column_unit), channels, true);
       }
     }
   }
   return shapes;
 }
 
-TensorMap map_of(LayerArgument argument, std::int64_t channels, std::int64_t pitch, const Shape& extents,
+TensorMap map_of(LayerArgument argument, std::int64_t channels, const Layer::Rows& rows, const Shape& extents,
                  Shape box) {
-  return {argument, {channels, extents[0], extents[1], extents[2]}, pitch, std::move(box)};
+  return {argument, rows.element, {channels, extents[0], extents[1], extents[2]}, rows.pitch, std::move(box)};
 }
 
 /// In the order of PipelinedArguments.
 std::vector<TensorMap> tensor_maps(const Layer& layer, const Tiling& tiling) {
   const WindowGeometry& window = layer.window;
   const Shape one_row{layer.pixels(), 1, 1};
-  TensorMap data = map_of(kData, layer.inputs, layer.data.pitch,
+  TensorMap data = map_of(kData, layer.inputs, layer.data,
                           layer.pointwise() ? one_row : Shape{window.input[1], window.input[0], layer.batch},
                           {tiling.depth, tiling.positions, 1, 1});
   if (!layer.pointwise()) data.steps = {1, window.strides[1], window.strides[0], 1};
@@ -235,18 +257,18 @@ std::vector<TensorMap> tensor_maps(const Layer& layer, const Tiling& tiling) {
   } else if (!layer.pointwise()) {
     data.window_bounds = window_bounds(window);
   }
-  const TensorMap weights = map_of(kWeights, layer.inputs, layer.inputs, {layer.taps(), layer.outputs, 1},
-                                   {tiling.depth, 1, tiling.channels, 1});
+  const TensorMap weights = map_of(kWeights, layer.inputs, {layer.data.element, layer.inputs},
+                                   {layer.taps(), layer.outputs, 1}, {tiling.depth, 1, tiling.channels, 1});
   if (!tiling.staged) return {data, weights, data, data};
-  const auto result = [&](LayerArgument argument, std::int64_t pitch) {
+  const auto result = [&](LayerArgument argument, const Layer::Rows& rows) {
     if (!tiling.has_patch())
-      return map_of(argument, layer.outputs, pitch, one_row, {tiling.panel(), tiling.positions, 1, 1});
-    return map_of(argument, layer.outputs, pitch, {window.output[1], window.output[0], layer.batch},
-                  {tiling.panel(), tiling.patch.width, tiling.patch.height, 1});
+      return map_of(argument, layer.outputs, rows, one_row,
+                    {panel_of(layer, tiling), tiling.positions, 1, 1});
+    return map_of(argument, layer.outputs, rows, {window.output[1], window.output[0], layer.batch},
+                  {panel_of(layer, tiling), tiling.patch.width, tiling.patch.height, 1});
   };
-  const TensorMap output = result(kOutput, layer.output.pitch);
-  return {data, weights, output,
-          layer.residual.pitch != 0 ? result(kResidual, layer.residual.pitch) : output};
+  const TensorMap output = result(kOutput, layer.output);
+  return {data, weights, output, layer.residual.pitch != 0 ? result(kResidual, layer.residual) : output};
 }
 
 std::string name_of(const Tiling& tiling) {
@@ -270,25 +292,28 @@ Kernel make_kernel(const Layer& layer, const Tiling& tiling, const Target& targe
                                              {"Teams", tiling.teams},
                                              {"Split", tiling.split},
                                              {"Depth", tiling.depth},
-                                             {"Panel", tiling.panel()},
+                                             {"Panel", panel_of(layer, tiling)},
                                              {"Staged", tiling.staged},
                                              {"DataSlots", tiling.data_slots},
                                              {"WeightSlots", tiling.weight_slots},
                                              {"DataSlotBytes", sizes.data_slot},
+                                             {"ListsOffset", shared_bytes - kBarrierBytes - sizes.lists},
                                              {"BarrierOffset", shared_bytes - kBarrierBytes},
                                              {"ResidentBlocks", tiling.resident},
                                              {"Blocks", sizes.blocks}});
   const int threads = 32 * tiling.warps();
-  const std::string source = "#include \"pipelined_gemm.cuh\"\n" + layer_source(layer) + "struct Tile {\n" +
-                             tile + "};\n" +
-                             wgmma_source(tiling.swapped ? tiling.positions : tiling.channels) +
-                             shared_entry_point(threads, tiling.resident, tiling.split, "PipelinedArguments",
-                                                "PipelinedGemm<Layer, Tile, Instruction>");
+  const std::string source =
+      "#include \"pipelined_gemm.cuh\"\n" + layer_source(layer) + "struct Tile {\n" + tile + "};\n" +
+      wgmma_source(layer, tiling.swapped ? tiling.positions : tiling.channels, tiling.swapped) +
+      shared_entry_point(threads, tiling.resident, tiling.split, "PipelinedArguments",
+                         "PipelinedGemm<Layer, Tile, Instruction>");
   return {name_of(tiling), source, sizes.blocks, threads, shared_bytes, tensor_maps(layer, tiling)};
 }
 
 bool suits_copy_engine(const Layer& layer, const Target& target) {
-  if (!target.has_wgmma() || layer.math != Precision::fp16 || layer.groups > 1 || layer.transposed)
+  // It can only pad with zeros.
+  if (!target.has_wgmma() || (layer.math != Precision::fp16 && layer.math != Precision::int8) ||
+      layer.groups > 1 || layer.transposed || layer.pads_with_zero_point())
     return false;
   const WindowGeometry& window = layer.window;
   const auto is_near = [](std::int64_t offset) { return std::abs(offset) < 128; };
@@ -298,8 +323,9 @@ bool suits_copy_engine(const Layer& layer, const Target& target) {
 
 /// The ways to run tiles of one shape.
 std::vector<Tiling> arrangements(const Layer& layer, Tiling tiling) {
-  const bool all_half = layer.output.element == DataType::float16 &&
-                        (layer.residual.pitch == 0 || layer.residual.element == DataType::float16);
+  // A result takes the place of its residual.
+  const bool can_stage = layer.output.element != DataType::float32 &&
+                         (layer.residual.pitch == 0 || bytes_of(layer.residual) == bytes_of(layer.output));
   std::vector<Tiling> all;
   for (tiling.resident = 1; tiling.resident <= 2; ++tiling.resident) {
     for (const auto& [teams, staged, split] :
@@ -307,7 +333,7 @@ std::vector<Tiling> arrangements(const Layer& layer, Tiling tiling) {
       tiling.teams = teams;
       tiling.staged = staged;
       tiling.split = split;
-      const bool can_write = staged ? all_half : tiling.sums_each() <= kMostDirectSums * split;
+      const bool can_write = staged ? can_stage : tiling.sums_each() <= kMostDirectSums * split;
       if (can_write && has_registers(tiling)) all.push_back(tiling);
     }
   }
@@ -319,11 +345,12 @@ std::vector<Tiling> arrangements(const Layer& layer, Tiling tiling) {
 std::vector<Kernel> pipelined_kernels(const Layer& layer, const Target& target, int wanted) {
   if (wanted == 0 || !suits_copy_engine(layer, target)) return {};
   Shortlist<Tiling> shortlist;
-  const std::int64_t deepest = layer.inputs > 32 ? 64 : round_up(layer.inputs, 16);
+  const std::int64_t deepest = kMostRowBytes / bytes_of(layer.data);
+  const std::int64_t depth = layer.inputs > deepest / 2 ? deepest : round_up(layer.inputs, deepest / 4);
   for (Tiling shape : tile_shapes(layer)) {
     // Shallower loads make room for the four patches of a strided layer.
     const bool strided = shape.has_patch() && layer.window.strides != Shape{1, 1};
-    shape.depth = strided ? std::min<std::int64_t>(deepest, 32) : deepest;
+    shape.depth = strided ? std::min(depth, deepest / 2) : depth;
     for (Tiling& tiling : arrangements(layer, shape)) {
       const Sizes sizes(layer, tiling, target);
       const bool needless =

@@ -12,8 +12,9 @@ bool Place::has_packs(int axis, int width) const {
 }
 
 std::optional<std::int64_t> Place::row_pitch(int axis) const {
-  if (!has_packs(axis, kChannelPack) || (shape[axis] % kChannelPack != 0 && padded_axis != axis)) return {};
-  const std::int64_t columns = round_up(shape[axis], kChannelPack);
+  const int pack = channel_pack(element);
+  if (!has_packs(axis, pack) || (shape[axis] % pack != 0 && padded_axis != axis)) return {};
+  const std::int64_t columns = round_up(shape[axis], pack);
   std::int64_t pitch = columns;
   std::int64_t rows = 1;
   for (int other = static_cast<int>(shape.size()) - 1; other >= 0; --other) {
@@ -60,9 +61,9 @@ Place Place::sliced(int axis, std::int64_t start, std::int64_t step, std::int64_
   return result;
 }
 
-std::pair<Shape, std::int64_t> row_strides(const Shape& shape, int axis) {
+std::pair<Shape, std::int64_t> row_strides(const Shape& shape, int axis, DataType element) {
   Shape strides(shape.size(), 1);
-  std::int64_t elements = round_up(shape[axis], kChannelPack);
+  std::int64_t elements = round_up(shape[axis], channel_pack(element));
   for (int other = static_cast<int>(shape.size()) - 1; other >= 0; --other) {
     if (other == axis) continue;
     strides[other] = elements;

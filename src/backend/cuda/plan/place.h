@@ -3,11 +3,17 @@
 #include <optional>
 
 #include "base/shape.h"
+#include "graph/ops/levels.h"
 
 namespace boxkiln::cuda {
 
 /// Layers read and write channels in packs of this many, so a tensor's channels are padded to it.
 inline constexpr int kChannelPack = 8;
+
+/// Levels come in twice as many, so that no pack is under 16 bytes.
+inline int channel_pack(DataType element) {
+  return is_eight_bit(element) ? 2 * kChannelPack : kChannelPack;
+}
 
 /// Where a tensor's elements are: a strided window on one of a plan's buffers.
 struct Place {
@@ -31,7 +37,7 @@ struct Place {
 };
 
 /// Strides that put `axis` innermost, padded to whole packs. Also gives the elements that it takes.
-std::pair<Shape, std::int64_t> row_strides(const Shape& shape, int axis);
+std::pair<Shape, std::int64_t> row_strides(const Shape& shape, int axis, DataType element);
 
 /// Axes of two shapes that cover the same elements of a reshape. Axes of size 1 belong to no group.
 struct AxisGroup {

@@ -43,7 +43,7 @@ const Node* Placement::producer(ValueId value) const {
 
 Place Placement::allocate(const Shape& shape, const Format& format, Space space) {
   const auto [strides, elements] = format.row_axis < 0 ? std::pair{dense_strides(shape), element_count(shape)}
-                                                       : row_strides(shape, format.row_axis);
+                                                       : row_strides(shape, format.row_axis, format.element);
   if (elements > INT32_MAX) {
     fail_unsupported("a tensor of {} is too large for the GPU kernels: use a smaller batch",
                      to_string(shape));
@@ -136,7 +136,7 @@ std::optional<Place> Placement::place_for_layer(ValueId value) {
   };
   const Format& format = formats_[end];
   if (way.empty() || format.row_axis < 0 || graph_.type(end).size() == 0 ||
-      graph_.shape(end)[format.row_axis] % kChannelPack != 0 || graph_.is_output(end) ||
+      graph_.shape(end)[format.row_axis] % channel_pack(format.element) != 0 || graph_.is_output(end) ||
       !std::ranges::all_of(uses_.consumers[end], is_layer)) {
     return {};
   }
@@ -161,7 +161,7 @@ Place Placement::make_home(ValueId value, bool writes_padding) {
   if (const std::optional<Place> place = place_for_layer(value)) return set_home(value, *place);
   const Shape& shape = graph_.shape(value);
   Format format = formats_[value];
-  if (format.row_axis >= 0 && !writes_padding && shape[format.row_axis] % kChannelPack != 0)
+  if (format.row_axis >= 0 && !writes_padding && shape[format.row_axis] % channel_pack(format.element) != 0)
     format.row_axis = -1;
   return set_home(value, allocate(shape, format));
 }
@@ -176,7 +176,9 @@ bool Placement::joins_in_place(const Node& node) const {
   const auto* concat = node.as<Concat>();
   if (concat == nullptr) return false;
   const ValueId joined = node.outputs[0];
-  const auto whole_packs = [&](ValueId part) { return graph_.shape(part)[1] % kChannelPack == 0; };
+  const auto whole_packs = [&](ValueId part) {
+    return graph_.shape(part)[1] % channel_pack(formats_[joined].element) == 0;
+  };
   return graph_.type(joined).rank() == 4 && normalize_axis(concat->axis, 4) == 1 &&
          formats_[joined].row_axis == 1 && !graph_.is_output(joined) &&
          std::ranges::all_of(node.inputs, whole_packs);

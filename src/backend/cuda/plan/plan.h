@@ -51,9 +51,10 @@ struct Argument {
   bool operator==(const Argument&) const = default;
 };
 
-/// One of a step's arguments as an FP16 tensor for Hopper's copy engine. It has four axes, innermost first.
+/// One of a step's arguments as a tensor for Hopper's copy engine. It has four axes, innermost first.
 struct TensorMap {
   int argument = 0;
+  DataType element = DataType::float16;  ///< Or an 8-bit one.
   Shape extents;
   std::int64_t pitch = 0;  ///< Of the second axis; the others are dense.
   Shape box;               ///< What one copy covers. The length of its rows chooses the swizzle.
@@ -87,6 +88,8 @@ struct Layer {
   std::int64_t real_outputs = 0;  ///< Of all groups, without padding.
   WindowGeometry window;
   Epilogue epilogue;
+  /// Whether results are divided by the output's steps after the epilogue. If not, the scales see to it.
+  bool divides_last = false;
 
   struct Rows {
     DataType element = DataType::float32;
@@ -100,6 +103,12 @@ struct Layer {
   bool padded() const;
   /// Whether it is a plain matrix product.
   bool pointwise() const;
+  bool has_levels() const {
+    return is_eight_bit(data.element) || is_eight_bit(residual.element) || is_eight_bit(output.element);
+  }
+  bool pads_with_zero_point() const { return epilogue.levels.data_zero != 0 && padded(); }
+  /// The activation that nothing follows, in an epilogue of this layer.
+  Activation& outermost(Epilogue& of) const;
 };
 
 /// output = left * right, as cuBLASLt takes it. A batch stride of 0 broadcasts.

@@ -85,7 +85,8 @@ bool supports(const Graph& graph, const Node& node) {
   if (kind == "TopK") return data.element != DataType::int64;
   if (kind == "Reduce" || kind == "ArgReduce") return true;
   if (is_expression(node) && !blends(node)) return true;
-  if (data.element != DataType::float32) return false;
+  const bool takes_levels = kind == "Conv" || kind == "Dense" || kind == "Pool";
+  if (data.element != DataType::float32 && !(takes_levels && is_eight_bit(data.element))) return false;
   if (kind == "Conv" || kind == "ConvTranspose")
     return data.rank() == 4 && is_fixed(kLayerWeights) && is_fixed(kLayerBias);
   return kind != "Dense" || (is_fixed(kLayerWeights) && is_fixed(kLayerBias));

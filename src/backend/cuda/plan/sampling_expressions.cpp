@@ -43,6 +43,13 @@ Body pool_expression(Site& site) {
     counted += text(" && {} < {}", position, window.input[axis] + window.pads_end[axis]);
     site.index[axis + 2] = text("clamp_index({}, {})", position, window.input[axis]);
   }
+  if (const DataType element = site.operands[0].type->element; is_eight_bit(element)) {
+    site.writer.include("levels.cuh");
+    return text(
+        "LargestLevels<{}, {}> largest;\n{}{{\nconst auto tap = {};\nif ({}) largest.take(tap);\n}}\nreturn "
+        "largest.result();",
+        stored_type(element), site.lanes.width, loops, site.read_input(site.index), within);
+  }
   const bool average = pool.mode == Pool::Mode::average;
   const char* merge = average ? "result[j] + tap[j]" : "Functions{}.max(result[j], tap[j])";
   return text(

@@ -6,7 +6,9 @@
 #include "backend/cuda/plan/formats.h"
 #include "backend/cuda/plan/place.h"
 #include "base/convert.h"
+#include "graph/indexing.h"
 #include "graph/ops/convolution.h"
+#include "graph/ops/layer.h"
 #include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
 
@@ -42,6 +44,9 @@ class SiblingMerger {
     return node.as<Dense>() != nullptr ? graph_.type(node.outputs[0]).rank() - 1 : 1;
   }
   std::int64_t channels(const Node& node) const { return graph_.shape(node.outputs[0])[channel_axis(node)]; }
+  bool has_whole_packs(const Node& node) const {
+    return channels(node) % channel_pack(formats_[node.outputs[0]].element) == 0;
+  }
   bool is_joined_in_place(const Node& node) const {
     const auto* concat = node.as<Concat>();
     return concat != nullptr && graph_.type(node.outputs[0]).rank() == 4 &&
@@ -59,8 +64,8 @@ class SiblingMerger {
   /// Not if that would cost a copy, or the chance to be fused with a depthwise layer.
   bool may_merge(const Node& node) const {
     const auto* conv = node.as<Conv>();
-    const bool is_plain = conv != nullptr ? conv->groups == 1
-                                          : node.as<Dense>() != nullptr && channels(node) % kChannelPack == 0;
+    const bool is_plain =
+        conv != nullptr ? conv->groups == 1 : node.as<Dense>() != nullptr && has_whole_packs(node);
     if (!is_plain || node.input(kLayerResidual) != kNoValue) return false;
     const ValueId result = node.outputs[0];
     const std::vector<const Node*> joins = joins_of(node);
@@ -69,7 +74,7 @@ class SiblingMerger {
       return next != nullptr && next->groups > 1;
     };
     return !merged_into_.contains(result) && graph_.type(result).size() > 0 &&
-           (formats_[result].row_axis < 0 || channels(node) % kChannelPack == 0) &&
+           (formats_[result].row_axis < 0 || has_whole_packs(node)) &&
            (joins.empty() || (conv != nullptr && joins.size() == 1 && joins[0]->inputs.back() == result)) &&
            std::ranges::none_of(uses_.consumers[result], is_grouped);
   }
@@ -117,23 +122,29 @@ class SiblingMerger {
                                 original.outputs});
   }
 
-  void merge(const std::vector<const Node*>& group) {
-    std::vector<Tensor> weights;
-    std::vector<Tensor> biases;
-    std::vector<std::string> names;
+  /// One constant input of them all, channel after channel.
+  Tensor stacked(const std::vector<const Node*>& group, LayerInput input) const {
+    std::vector<Tensor> parts;
     for (const Node* node : group) {
-      const ValueId bias = node->input(kLayerBias);
-      weights.push_back(*graph_.constant(node->inputs[kLayerWeights]));
-      biases.push_back(bias != kNoValue ? *graph_.constant(bias)
-                                        : Tensor(DataType::float32, {channels(*node)}));
-      names.push_back(node->name);
+      const Tensor* given = graph_.constant(node->input(input));
+      parts.push_back(given == nullptr         ? Tensor(DataType::float32, {channels(*node)})
+                      : input == kLayerWeights ? *given
+                                               : broadcast_to(*given, {channels(*node)}));
     }
+    return Concat{}.evaluate(parts)[0];
+  }
+
+  void merge(const std::vector<const Node*>& group) {
+    std::vector<std::string> names;
+    for (const Node* node : group) names.push_back(node->name);
     const std::string name = join(names, " & ");
-    const auto stacked = [&](Tensors parts) {
-      return rewritten_.add_constant(name, Concat{}.evaluate(parts)[0]);
-    };
-    const ValueId whole = rewritten_.add_node(
-        name, group[0]->op, {group[0]->inputs[kLayerData], stacked(weights), stacked(biases)}, 1)[0];
+    std::vector<ValueId> inputs = group[0]->inputs;
+    inputs.resize(kLayerInputs, kNoValue);
+    for (const LayerInput input : {kLayerWeights, kLayerBias, kLayerScales, kLayerOutputSteps}) {
+      if (input == kLayerBias || inputs[input] != kNoValue)
+        inputs[input] = rewritten_.add_constant(name, stacked(group, input));
+    }
+    const ValueId whole = rewritten_.add_node(name, group[0]->op, inputs, 1)[0];
     std::int64_t start = 0;
     for (const Node* node : group) {
       add_slice(*node, whole, start);

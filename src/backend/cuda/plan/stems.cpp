@@ -25,7 +25,7 @@ Tensor fold_weights(const Tensor& weights) {
   const std::int64_t height = ceil_div(shape[2], 2);
   const std::int64_t width = ceil_div(shape[3], 2);
   Tensor folded(DataType::float32, {shape[0], 4 * channels, height, width});
-  const auto from = weights.values<float>();
+  const std::vector<float> from = to_floats(weights);
   const auto to = folded.values<float>();
   for (std::int64_t at = 0; at < weights.size(); ++at) {
     const std::int64_t x = at % shape[3];
@@ -34,7 +34,7 @@ Tensor fold_weights(const Tensor& weights) {
     const std::int64_t channel = (plane / channels * 4 + y % 2 * 2 + x % 2) * channels + plane % channels;
     to[(channel * height + y / 2) * width + x / 2] = from[at];
   }
-  return folded;
+  return convert(folded, weights.type());
 }
 
 void fold_stem(Graph& graph, Node& node) {
@@ -50,7 +50,10 @@ void fold_stem(Graph& graph, Node& node) {
   const Shape& begin = window.pads_begin;
   const Shape pads{
       0, 0, begin[0], begin[1], 0, 0, 2 * height - data[2] - begin[0], 2 * width - data[3] - begin[1]};
-  ValueId value = graph.add(name, Pad{}, {node.inputs[kLayerData], list(pads)});
+  const Tensor zero =
+      convert(integer_list({conv.epilogue.levels.data_zero}), graph.type(node.inputs[kLayerData]).element);
+  ValueId value =
+      graph.add(name, Pad{}, {node.inputs[kLayerData], list(pads), graph.add_constant(name, zero)});
   value = graph.add(name, Reshape{}, {value, list({data[0], data[1], height, 2, width, 2})});
   Transpose transpose;
   transpose.permutation = {0, 3, 5, 1, 2, 4};

@@ -11,7 +11,7 @@ struct Channels {
   std::int64_t outputs = 0;
 };
 
-/// As [output][tap][input] in the data's element type, which is also what cuDNN and cuBLASLt take.
+/// As [output][tap][input] in int8 or the data's element type, which is also what cuDNN and cuBLASLt take.
 /// As [tap][channel] in FP32 if depthwise.
 Tensor pack_weights(const Tensor& weights, const Channels& channels, const Layer& layer);
 

@@ -5,7 +5,8 @@
 namespace boxkiln::cuda {
 namespace {
 
-/// Dense multiply-adds of one multiprocessor in one cycle. Tensor cores do half as many in TF32 as in FP16.
+/// Dense multiply-adds of one multiprocessor in one cycle. Tensor cores do half as many in TF32 as in FP16,
+/// and twice as many in INT8.
 struct Throughput {
   int architecture;
   int fp32;
@@ -31,7 +32,8 @@ std::optional<PeakRates> peak_rates(const Device& device) {
   const double bytes = 2 * 1000 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
                        attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
   if (known == std::end(kThroughputs) || cycles == 0 || bytes == 0) return std::nullopt;
-  return PeakRates{bytes, cycles * known->fp32, cycles * known->fp16 / 2, cycles * known->fp16};
+  return PeakRates{bytes, cycles * known->fp32, cycles * known->fp16 / 2, cycles * known->fp16,
+                   2 * cycles * known->fp16};
 }
 
 }  // namespace boxkiln::cuda

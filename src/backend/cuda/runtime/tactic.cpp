@@ -11,30 +11,34 @@ namespace {
 
 CUtensorMap encode(const TensorMap& map, CUdeviceptr address) {
   constexpr int kRank = 4;
-  constexpr std::int64_t kElementBytes = 2;
+  const auto element_bytes = static_cast<std::int64_t>(size_of(map.element));
+  const CUtensorMapDataType type =
+      element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
   const std::vector<cuuint64_t> extents(map.extents.begin(), map.extents.end());
   const std::vector<cuuint32_t> box(map.box.begin(), map.box.end());
   const std::vector<cuuint32_t> steps(map.steps.begin(), map.steps.end());
   const std::vector<int> bounds(map.window_bounds.begin(), map.window_bounds.end());
-  const cuuint64_t pitch = map.pitch * kElementBytes;
+  const cuuint64_t pitch = map.pitch * element_bytes;
   const std::array strides{pitch, pitch * extents[1], pitch * extents[1] * extents[2]};
-  const CUtensorMapSwizzle swizzle = box[0] == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : box[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                    : CU_TENSOR_MAP_SWIZZLE_32B;
+  const std::int64_t row_bytes = box[0] * element_bytes;
+  const CUtensorMapSwizzle swizzle = row_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                     : row_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                                                       : CU_TENSOR_MAP_SWIZZLE_NONE;
   // A narrow window on a wider tensor must not pull in its neighbours' channels.
-  const CUtensorMapL2promotion promotion = extents[0] >= 64 || extents[0] == map.pitch
+  const CUtensorMapL2promotion promotion = extents[0] * element_bytes >= 128 || extents[0] == map.pitch
                                                ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
                                                : CU_TENSOR_MAP_L2_PROMOTION_NONE;
   void* start = reinterpret_cast<void*>(address);
   CUtensorMap encoded;
   if (bounds.empty()) {
-    CUDA_CALL(cuTensorMapEncodeTiled, &encoded, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, kRank, start, extents.data(),
-              strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
+    CUDA_CALL(cuTensorMapEncodeTiled, &encoded, type, kRank, start, extents.data(), strides.data(),
+              box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion,
               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
-    CUDA_CALL(cuTensorMapEncodeIm2col, &encoded, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, kRank, start,
-              extents.data(), strides.data(), bounds.data(), &bounds[2], box[0], box[1], steps.data(),
-              CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    CUDA_CALL(cuTensorMapEncodeIm2col, &encoded, type, kRank, start, extents.data(), strides.data(),
+              bounds.data(), &bounds[2], box[0], box[1], steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+              promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   return encoded;
 }

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -17,6 +18,7 @@ namespace {
 constexpr float kMostDisagreement = 0.01F;
 /// A step this heavy hides the gaps between launches, so that few need be timed.
 constexpr std::int64_t kHeavyBytes = 50'000'000;
+constexpr std::array kTrialElements{DataType::float32, DataType::float16, DataType::int8, DataType::uint8};
 constexpr std::size_t kExtremesBytes = 2 * sizeof(float);
 
 }  // namespace
@@ -49,8 +51,11 @@ Trials::Trials(const Device& device)
 
 void Trials::launch(const Tactic& kernel, const Buffer& buffer, const Memory& first,
                     const Memory& second) const {
+  // Other elements count as words of float32.
+  const std::size_t kind =
+      (std::ranges::find(kTrialElements, buffer.element) - kTrialElements.begin()) % kTrialElements.size();
   kernel.enqueue(stream_, {{address_of(first), address_of(second), address_of(extremes_),
-                            buffer.bytes / size_of(buffer.element), buffer.element == DataType::float16}});
+                            buffer.bytes / size_of(kTrialElements[kind]), kind}});
 }
 
 float Trials::disagreement(const Buffer& buffer, const Memory& expected, const Memory& actual) const {
@@ -59,7 +64,8 @@ float Trials::disagreement(const Buffer& buffer, const Memory& expected, const M
   stream_.copy(extremes_on_host_, extremes_, kExtremesBytes);
   stream_.wait();
   const auto* extremes = reinterpret_cast<const float*>(extremes_on_host_.get());
-  return extremes[1] / std::max(extremes[0], 1.0F);
+  const float rounding = is_eight_bit(buffer.element) ? 1 : 0;
+  return (extremes[1] - rounding) / std::max(extremes[0], 1.0F);
 }
 
 std::vector<Timing> Trials::time(const Plan& plan, const Step& step,
