@@ -175,6 +175,20 @@ TEST(CudaPlanning, BranchesWaitOnlyForWhatTheyRead) {
   EXPECT_TRUE(schedule.has_branches());
 }
 
+TEST(CudaPlanning, LargeBranchesCanTakeTurnsWhileSmallOnesDoNot) {
+  Sketch sketch;
+  const ValueId input = sketch.input({1, 8, 256, 256});
+  sketch.output(sketch.conv(sketch.concat({sketch.conv(input, 8), sketch.conv(input, 8)}, 1), 8));
+  for (int head = 0; head < 2; ++head) sketch.output(sketch.conv(sketch.conv(input, 64, 2 * head + 1), 8));
+  const Plan plan = plan_of(sketch);
+  const auto schedule = [&](Order order) {
+    return make_schedule(plan, std::vector<std::size_t>(plan.steps.size()), SIZE_MAX, order);
+  };
+  EXPECT_TRUE(schedule(Order::small_branches).has_branches());
+  EXPECT_FALSE(schedule(Order::chain).has_branches());
+  EXPECT_NE(schedule(Order::small_branches).waits_for, schedule(Order::branches).waits_for);
+}
+
 TEST(CudaPlanning, AChainReusesTwoBuffers) {
   Sketch sketch;
   ValueId value = sketch.input({1, 32, 16, 16});

@@ -11,15 +11,27 @@ namespace {
 constexpr std::size_t kAlignment = 256;
 /// Smaller ones stay as they are from run to run, so that they need not be uploaded again.
 constexpr std::size_t kLeastOverwrittenInput = 65536;
+constexpr std::size_t kLeastLargeResult = 8 << 20;
+
+bool is_large(const Plan& plan, const Step& step) {
+  return std::ranges::any_of(step.arguments, [&](const Argument& argument) {
+    return argument.written && plan.buffers[argument.buffer].bytes >= kLeastLargeResult;
+  });
+}
 
 /// Every element is written once, so a step only waits for the earlier writers of what it reads.
-std::vector<std::vector<int>> find_dependencies(const Plan& plan) {
+std::vector<std::vector<int>> find_dependencies(const Plan& plan, Order order) {
   const std::size_t count = plan.steps.size();
   std::vector<std::vector<int>> writers(plan.buffers.size());
   std::vector<std::vector<int>> waits_for(count);
   std::vector<std::vector<bool>> follows(count, std::vector<bool>(count));
+  int last_in_turn = -1;
   for (int step = 0; step < count; ++step) {
     std::set<int, std::greater<>> latest_first;
+    if (order == Order::chain || (order == Order::small_branches && is_large(plan, plan.steps[step]))) {
+      if (last_in_turn >= 0) latest_first.insert(last_in_turn);
+      last_in_turn = step;
+    }
     for (const Argument& argument : plan.steps[step].arguments) {
       if (!argument.written)
         latest_first.insert(writers[argument.buffer].begin(), writers[argument.buffer].end());
@@ -78,9 +90,8 @@ bool Schedule::has_branches() const {
 Schedule make_schedule(const Plan& plan, const std::vector<std::size_t>& workspace_bytes,
                        std::size_t most_scratch_bytes, Order order) {
   const std::size_t buffers = plan.buffers.size();
-  Schedule schedule{find_dependencies(plan), std::vector<std::size_t>(buffers), std::vector<bool>(buffers)};
-  for (int step = 1; order == Order::chain && step < plan.steps.size(); ++step)
-    schedule.waits_for[step] = {step - 1};
+  Schedule schedule{find_dependencies(plan, order), std::vector<std::size_t>(buffers),
+                    std::vector<bool>(buffers)};
   bound_scratch(schedule, workspace_bytes, most_scratch_bytes);
   std::vector<BufferUse> uses(buffers);
   const int steps = static_cast<int>(plan.steps.size());

@@ -27,8 +27,9 @@ struct Schedule {
   bool has_branches() const;
 };
 
-/// Steps that run one after the other can share more memory.
-enum class Order { branches, chain };
+/// Steps that run one after the other can share more memory. With small branches, those that fill a GPU by
+/// themselves do.
+enum class Order { branches, small_branches, chain };
 
 /// Steps that would together use more than `most_scratch_bytes` do not run side by side.
 Schedule make_schedule(const Plan& plan, const std::vector<std::size_t>& workspace_bytes,

@@ -21,9 +21,7 @@ CudaProgram::CudaProgram(const Device& device, Plan plan, const CompileOptions& 
     step.info.tactic = tactic.name();
     if (tactic.uses_library() && step.product) step.info.precision = name_of(step.product->math);
   }
-  const Schedule branches = schedule_in(Order::branches, options);
-  const Schedule chain = schedule_in(Order::chain, options);
-  adopt(branches.has_branches() && prefers(branches, chain, options.tune, store) ? branches : chain);
+  adopt(best_schedule(options, store));
   for (Step& step : plan_.steps) step.kernels.clear();
 }
 
@@ -63,25 +61,36 @@ void CudaProgram::adopt(const Schedule& schedule) {
 }
 
 /// Branches fill an idle GPU, but take more memory, and a step with two predecessors cannot start early.
-bool CudaProgram::prefers(const Schedule& branches, const Schedule& chain, bool tune, PlanStore& store) {
+Schedule CudaProgram::best_schedule(const CompileOptions& options, PlanStore& store) {
+  std::vector<Schedule> schedules;
+  for (const Order order : {Order::chain, Order::small_branches, Order::branches}) {
+    Schedule schedule = schedule_in(order, options);
+    if (schedules.empty() || (schedule.has_branches() && schedule.waits_for != schedules.back().waits_for))
+      schedules.push_back(std::move(schedule));
+  }
+  if (schedules.size() == 1) return schedules[0];
   std::string description;
   for (std::size_t index = 0; index < plan_.steps.size(); ++index) {
-    description += hash_of(plan_.steps[index].kernels[0].source) + tactics_[index]->name() +
-                   join(branches.waits_for[index]);
+    description += hash_of(plan_.steps[index].kernels[0].source) + tactics_[index]->name();
+    for (const Schedule& schedule : schedules) description += join(schedule.waits_for[index]) + ";";
   }
   const std::string key = "order/" + hash_of(description);
-  if (const std::optional<std::string> stored = store.find(key)) return *stored == "branches";
-  if (!tune) return false;
+  const std::optional<std::string> stored = store.find(key);
+  for (std::size_t index = 0; index < schedules.size(); ++index) {
+    if (stored == std::to_string(index)) return schedules[index];
+  }
+  if (!options.tune) return schedules[0];
   const TimingLock lock;
-  // A hundredth of the time is worth one of the memory.
-  const auto cost = [&](const Schedule& schedule) {
+  std::vector<double> costs;
+  for (const Schedule& schedule : schedules) {
     adopt(schedule);
+    // A hundredth of the time is worth one of the memory.
     const auto bytes = static_cast<double>(schedule.bytes_of(Space::constant) + arena_bytes());
-    return CudaRunner(*this, nullptr).time_afresh() * bytes;
-  };
-  const bool better = cost(branches) < cost(chain);
-  store.put(key, better ? "branches" : "chain");
-  return better;
+    costs.push_back(CudaRunner(*this, nullptr).time_afresh() * bytes);
+  }
+  const auto best = std::ranges::min_element(costs) - costs.begin();
+  store.put(key, std::to_string(best));
+  return schedules[best];
 }
 
 std::vector<StepInfo> CudaProgram::steps() const {

@@ -28,7 +28,7 @@ class CudaProgram final : public Program {
   Schedule schedule_in(Order order, const CompileOptions& options) const;
   void upload_constants();
   void adopt(const Schedule& schedule);
-  bool prefers(const Schedule& branches, const Schedule& chain, bool tune, PlanStore& store);
+  Schedule best_schedule(const CompileOptions& options, PlanStore& store);
 
   const Device& device_;
   Plan plan_;
