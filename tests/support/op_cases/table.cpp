@@ -1,5 +1,7 @@
 #include "support/op_cases/table.h"
 
+#include "support/op_cases/levels.h"
+
 #include <cmath>
 #include <random>
 

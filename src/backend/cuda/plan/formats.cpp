@@ -6,6 +6,7 @@
 #include "graph/ops/matmul.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/normalize.h"
+#include "graph/ops/quantize.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/reshape.h"
 #include "graph/ops/roi_align.h"
@@ -48,9 +49,9 @@ void follow(const Graph& graph, const Node& node, std::size_t index, const Fate&
   }
   const bool samples = node.as<GridSample>() != nullptr && index == 0;
   fate.channels_last |= samples;
+  const bool passes_on = rearranges || node.as<Slice>() != nullptr || node.as<Quantize>() != nullptr;
   fate.only_dense &= (dense && index == kLayerData && !decodes(graph, node)) ||
-                     (attends && index < Attention::kOperands) || samples ||
-                     ((rearranges || node.as<Slice>() != nullptr) && result.only_dense);
+                     (attends && index < Attention::kOperands) || samples || (passes_on && result.only_dense);
 }
 
 }  // namespace
