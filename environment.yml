@@ -6,6 +6,8 @@ dependencies:
   - onnxruntime-cpp >=1.24,<1.25 *cpu*
   - onednn >=3.13,<3.14
   - libjpeg-turbo >=3,<4
+  - libnvjpeg-dev >=13,<14
+  - cuda-version 13.0.*
   - libpng >=1.6,<1.7
   - libcurl >=8,<9
   - cli11 >=2.4,<3

@@ -104,6 +104,7 @@ struct MirroredMemory {
   std::shared_ptr<std::byte> device;
 };
 
+class JpegDecoder;
 class Queue;
 
 /// One device. Programs keep what they need of it alive.
@@ -123,6 +124,8 @@ class Backend {
   // By default these serve a device that works in host memory.
   virtual MirroredMemory allocate(std::size_t bytes) const;
   virtual std::unique_ptr<Queue> make_queue() const;
+  /// Throws, saying why, if the device has no hardware for it or a library is missing.
+  virtual std::unique_ptr<JpegDecoder> make_jpeg_decoder() const;
 };
 
 /// What a back-end module exports, as `extern "C" const BackendModule* boxkiln_backend_module()`.

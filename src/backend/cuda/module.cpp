@@ -1,3 +1,4 @@
+#include "backend/cuda/libraries/hardware_jpeg.h"
 #include "backend/cuda/runtime/peak_rates.h"
 #include "backend/cuda/runtime/program.h"
 #include "backend/cuda/runtime/queue.h"
@@ -29,6 +30,7 @@ class CudaBackend final : public Backend {
   std::size_t allocated_bytes() const override { return *device_.allocated_bytes; }
   MirroredMemory allocate(std::size_t bytes) const override { return allocate_mirrored(device_, bytes); }
   std::unique_ptr<Queue> make_queue() const override { return cuda::make_queue(device_); }
+  std::unique_ptr<JpegDecoder> make_jpeg_decoder() const override { return cuda::make_jpeg_decoder(device_); }
 
  private:
   const Device& device_;

@@ -1,7 +1,5 @@
 #include "support/op_cases/table.h"
 
-#include "support/op_cases/levels.h"
-
 #include <cmath>
 #include <random>
 
