@@ -352,8 +352,8 @@ TEST_F(CpuKernels, PreprocessGivesTheReferenceBits) {
 TEST_F(CpuTest, KernelsPassWithNarrowerInstructionSets) {
   const std::string device = open_backend("cpu")->info().name;
   if (device.ends_with("(baseline)")) GTEST_SKIP() << "there is none narrower than this: " << device;
-  for (const std::string limit : {"SSE41", "AVX2"}) {
-    if (limit == "AVX2" && device.ends_with("(avx2)")) continue;
+  for (const std::string limit : {"SSE41", "AVX2", "AVX2_VNNI", "AVX512_CORE", "AVX512_CORE_VNNI"}) {
+    if (limit != "SSE41" && device.ends_with("(avx2)")) continue;
     const std::string command =
         text("ONEDNN_MAX_CPU_ISA={} /proc/{}/exe --gtest_brief=1 '--gtest_filter=CpuKernels.*:CpuLevels.*'",
              limit, getpid());

@@ -304,8 +304,7 @@ TEST_F(CpuLevels, LargeLayersWithSmallWeightsGoToOneDnn) {
   });
 }
 
-// With VNNI these go to oneDNN.
-TEST_F(CpuLevels, LargeLayersOfAnyLevels) {
+TEST_F(CpuLevels, LargeLayersOfAnyLevelsGoToOneDnnIfThereIsVnni) {
   repeat(24, [&] {
     const std::int64_t kernel = one_of({1, 3});
     Conv op;
@@ -314,6 +313,7 @@ TEST_F(CpuLevels, LargeLayersOfAnyLevels) {
     const ValueId data =
         channels_last({1, channels, 7 * op.window.strides[0], 9 * op.window.strides[0]}, some_sign());
     expect_layer(op, {data, {one_of({256, 272}), channels, kernel, kernel}, 128, maybe()}, "");
+    for (const StepInfo& step : steps_run) EXPECT_FALSE(step.tactic.ends_with("int8 vnni"));
   });
 }
 

@@ -14,29 +14,33 @@ BOXKILN_INLINE Ints nearest_levels(Vec steps, Vec low, Vec high, int zero) {
 /// Calls `action(position, count, steps)` for each vector.
 template <class Action>
 BOXKILN_INLINE void for_steps(Steps steps, Index size, Action action) {
-  const Vec first = splat(*steps.values);
-  for_vectors(
-      size, [&](Index at, Index count) __attribute__((always_inline)) {
-        action(at, count, steps.is_uniform ? first : load(steps.values + at, count));
-      });
+  const auto with = [&](auto steps_at) __attribute__((always_inline)) {
+    for_vectors(
+        size, [&](Index at, Index count)
+                  __attribute__((always_inline)) { action(at, count, steps_at(at, count)); });
+  };
+  if (steps.is_uniform) return with([step = splat(*steps.values)](Index, Index) { return step; });
+  with([&](Index at, Index count) { return load(steps.values + at, count); });
 }
 
 // Jobs are taken by value, since a store of bytes might change anything that is not local.
 void run(QuantizeJob job) {
   const Vec low = splat(job.levels.lowest() - job.levels.zero);
   const Vec high = splat(job.levels.highest() - job.levels.zero);
-  for_steps(job.steps, job.count, [&](Index at, Index count, Vec steps) {
-    store_levels(job.output + at,
-                 nearest_levels(load(job.input + at, count) / steps, low, high, job.levels.zero), count);
-  });
+  for_steps(
+      job.steps, job.count, [&](Index at, Index count, Vec steps) __attribute__((always_inline)) {
+        store_levels(job.output + at,
+                     nearest_levels(load(job.input + at, count) / steps, low, high, job.levels.zero), count);
+      });
 }
 
 void run(DequantizeJob job) {
   const int sign = sign_bit(job.levels.element);
   const int zero = unsigned_level(job.levels.zero, job.levels.element);
-  for_steps(job.steps, job.count, [&](Index at, Index count, Vec steps) {
-    store(job.output + at, to_floats((load_levels(job.input + at, count) ^ sign) - zero) * steps, count);
-  });
+  for_steps(
+      job.steps, job.count, [&](Index at, Index count, Vec steps) __attribute__((always_inline)) {
+        store(job.output + at, to_floats((load_levels(job.input + at, count) ^ sign) - zero) * steps, count);
+      });
 }
 
 constexpr int kTilePixels = 16;

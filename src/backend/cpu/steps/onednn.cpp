@@ -34,10 +34,23 @@ WindowGeometry onednn_window(WindowGeometry window, bool is_transposed) {
   return window;
 }
 
-/// Its others, which take anything, are far slower on levels than our own kernel.
-bool is_generated(const dnnl::primitive_desc& chosen) {
+/// Without VNNI, oneDNN adds pairs of products in 16 bits, which saturate, and halves the weights of signed
+/// data. So it is exact there only on unsigned data with small weights.
+bool is_exact_without_vnni(const Graph& graph, const Node& node) {
+  constexpr int kLargestWeight = INT16_MAX / (2 * UINT8_MAX);
+  return graph.type(node.inputs[kLayerData]).element == DataType::uint8 &&
+         std::ranges::all_of(graph.constant(node.inputs[kLayerWeights])->values<std::int8_t>(),
+                             [](int level) { return std::abs(level) <= kLargestWeight; });
+}
+
+/// Whether oneDNN's choice is exact on levels, and generated code: the rest is far slower than our own
+/// kernel. Where its newer kernels decline a layer it falls back on older ones, even on a processor with
+/// VNNI.
+bool suits_levels(const dnnl::primitive_desc& chosen, const Graph& graph, const Node& node) {
   const std::string_view name = chosen.impl_info_str();
-  return name.starts_with("brg") || name.starts_with("jit");
+  const auto names = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
+  return (name.starts_with("brg") || name.starts_with("jit")) &&
+         (names("vnni") || names("avx10") || is_exact_without_vnni(graph, node));
 }
 
 /// The place of an 8-bit residual if the layer's 8-bit output may take it, which oneDNN adds fastest.
@@ -88,7 +101,7 @@ bool lower_convolution(Builder& builder, const Node& node, const Op& op) {
           : plain,
       input(kLayerBias), target, window.strides, window.dilations, window.pads_begin, window.pads_end,
       call.attributes(), /*allow_empty=*/true);
-  if (!call.can_run(chosen) || (has_levels && !is_generated(chosen))) return false;
+  if (!call.can_run(chosen) || (has_levels && !suits_levels(chosen, graph, node))) return false;
 
   call.bind(DNNL_ARG_SRC, input(kLayerData), builder.dense(node.inputs[kLayerData], order));
   if (constant != nullptr) {
@@ -146,22 +159,15 @@ bool lower_matmul(Builder& builder, const Node& node) {
   return true;
 }
 
-/// Without VNNI, oneDNN adds pairs of products in 16 bits, which saturate, and halves the weights of signed
-/// data. So it is exact there only on unsigned data with small weights.
-bool is_exact_in_onednn(const Graph& graph, const Node& node) {
-  if (!has_safe_sums(graph, node) || best_isa() == Isa::baseline) return false;
-  if (has_vnni()) return true;
-  constexpr int kLargestWeight = INT16_MAX / (2 * UINT8_MAX);
-  return graph.type(node.inputs[kLayerData]).element == DataType::uint8 &&
-         std::ranges::all_of(graph.constant(node.inputs[kLayerWeights])->values<std::int8_t>(),
-                             [](int level) { return std::abs(level) <= kLargestWeight; });
-}
-
 /// oneDNN's blocking wins on large, regular layers. On the rest it gains less than it costs to call, and to
 /// give it dense operands.
 bool prefers_onednn(const Graph& graph, const Node& node, const Conv& op) {
   if (touches_levels(graph, node) && !has_constant_parameters(graph, node)) return false;
-  if (multiplies_levels(node) && !is_exact_in_onednn(graph, node)) return false;
+  if (multiplies_levels(node)) {
+    const bool may_be_exact =
+        has_vnni() || (best_isa() != Isa::baseline && is_exact_without_vnni(graph, node));
+    if (!may_be_exact || !has_safe_sums(graph, node)) return false;
+  }
   if (!has_layer_kernel(graph, node)) return true;
   const Shape& shape = graph.shape(node.inputs[kLayerWeights]);
   const Index weights = element_count(shape);
