@@ -176,8 +176,6 @@ void add_level_cases(CaseTable& table) {
     add(table);
   table.add("resnet_for_onnx_runtime", [](Sketch& s) { return resnet_for_onnx_runtime(s, int8); });
   table.add("resnet_for_tensorrt", resnet_for_tensorrt);
-  // The CUDA back end has no 8-bit steps.
-  for (OpCase& op_case : table.cases) op_case.may_use_host |= op_case.name.starts_with(table.prefix);
 }
 
 }  // namespace boxkiln::testing
