@@ -1,9 +1,11 @@
 #include <chrono>
 
 #include "base/text.h"
+#include "check/samples.h"
 #include "console.h"
 #include "describe.h"
 #include "engine/engine_state.h"
+#include "int8_report.h"
 #include "kept_in_fp32.h"
 #include "model_options.h"
 
@@ -22,6 +24,7 @@ class Build final : public Command {
                    "Build even if the engine is up to date, and replace a file that is not one");
     model_.declare_options(arguments);
     arguments.example("boxkiln build yolox_nano.onnx -o yolox.engine --recipe yolox --precision fp16");
+    arguments.example("boxkiln build yolox_nano.onnx -o yolox.engine --precision int8 --calibrate pictures/");
   }
 
   ExitStatus run() override {
@@ -39,7 +42,13 @@ class Build final : public Command {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     print(text("built {} in {:.1f} s: {}, planned for {}", output_, elapsed.count(),
                name_of(engine.precision()), describe_device(engine)));
-    if (const auto shapes = engine.state().tuned_shapes()) print(describe(*engine.state().network(*shapes)));
+    const auto shapes = engine.state().tuned_shapes();
+    if (shapes) print(describe(*engine.state().network(*shapes)));
+    if (shapes || engine.precision() == Precision::int8) {
+      const std::string int8 =
+          describe_int8(engine, *engine.state().network(sample_shapes(engine)), kNamesShown);
+      if (!int8.empty()) print(int8);
+    }
     if (const std::string kept = describe_kept_in_fp32(engine, kNamesShown); !kept.empty()) print(kept);
     return kSuccess;
   }

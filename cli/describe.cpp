@@ -27,4 +27,9 @@ std::string describe(const Program& program) {
               describe_bytes(program.arena_bytes()), on_host.empty() ? "none" : join(on_host));
 }
 
+std::string describe_names(std::string_view title, std::span<const std::string> names, std::size_t most) {
+  return text("  {} ({}): {}{}", title, names.size(), join(names.first(std::min(names.size(), most))),
+              names.size() > most ? ", ..." : "");
+}
+
 }  // namespace boxkiln::cli

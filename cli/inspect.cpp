@@ -7,6 +7,7 @@
 #include "detect/network.h"
 #include "engine/engine_state.h"
 #include "graph/ops/plugin.h"
+#include "int8_report.h"
 #include "json.h"
 #include "kept_in_fp32.h"
 #include "model_options.h"
@@ -46,11 +47,11 @@ std::size_t size_of_plan(const StoredPlan& plan) {
   return bytes;
 }
 
-std::int64_t multiply_adds(const Program& program, std::string_view only_in = {}) {
-  std::int64_t count = 0;
-  for (const StepInfo& step : program.steps())
-    count += only_in.empty() || step.precision == only_in ? step.multiply_adds : 0;
-  return count;
+Json gate_json(const GateRecord& gate) {
+  return {{"agreement", gate.agreement},
+          {"pictures", gate.pictures},
+          {"boxes", gate.boxes},
+          {"returned_layers", gate.returned_layers}};
 }
 
 Json tensors_json(const std::vector<TensorInfo>& tensors) {
@@ -66,27 +67,26 @@ Json tensors_json(const std::vector<TensorInfo>& tensors) {
 
 Json report(const Engine& engine, const std::optional<Recipe>& recipe, const Compiled& compiled) {
   const EngineContents& contents = engine.state().contents();
-  const std::int64_t work = multiply_adds(*compiled.program);
-  Json json{
-      {"source", contents.source_path},
-      {"source_hash", contents.source_hash},
-      {"built_by", contents.built_by},
-      {"precision", name_of(engine.precision())},
-      {"tactics", name_of_tactics(contents)},
-      {"workspace_bytes", contents.settings.workspace_bytes},
-      {"recipe", recipe ? Json::parse(recipe->to_json()) : Json()},
-      {"inputs", tensors_json(engine.inputs())},
-      {"outputs", tensors_json(engine.outputs())},
-      {"plans", Json::array()},
-      {"device", engine.device()},
-      {"device_name", engine.state().device().name},
-      {"arena_bytes", compiled.program->arena_bytes()},
-      {"scratch_bytes", compiled.program->scratch_bytes()},
-      {"plugins", plugins_of(contents.graph)},
-      {"multiply_adds", work},
-      {"int8_share", work == 0 ? 0.0 : static_cast<double>(multiply_adds(*compiled.program, "int8")) / work},
-      {"steps_of", compiled.scope},
-      {"steps", Json::array()}};
+  Json json{{"source", contents.source_path},
+            {"source_hash", contents.source_hash},
+            {"built_by", contents.built_by},
+            {"precision", name_of(engine.precision())},
+            {"tactics", name_of_tactics(contents)},
+            {"workspace_bytes", contents.settings.workspace_bytes},
+            {"recipe", recipe ? Json::parse(recipe->to_json()) : Json()},
+            {"inputs", tensors_json(engine.inputs())},
+            {"outputs", tensors_json(engine.outputs())},
+            {"plans", Json::array()},
+            {"device", engine.device()},
+            {"device_name", engine.state().device().name},
+            {"arena_bytes", compiled.program->arena_bytes()},
+            {"scratch_bytes", compiled.program->scratch_bytes()},
+            {"plugins", plugins_of(contents.graph)},
+            {"multiply_adds", multiply_adds(*compiled.program)},
+            {"int8_share", int8_share(*compiled.program)},
+            {"gate", contents.gate ? gate_json(*contents.gate) : Json()},
+            {"steps_of", compiled.scope},
+            {"steps", Json::array()}};
   for (const StoredPlan& plan : contents.plans) {
     json["plans"].push_back({{"device", plan.device},
                              {"key", plan.key},
@@ -113,6 +113,7 @@ void print_report(const Engine& engine, const std::optional<Recipe>& recipe, con
   const EngineContents& contents = engine.state().contents();
   print(text("source: {} (hash {})", contents.source_path, contents.source_hash));
   print(text("precision: {}", name_of(engine.precision())));
+  if (const std::string int8 = describe_int8(engine, *compiled.program, SIZE_MAX); !int8.empty()) print(int8);
   if (const std::string kept = describe_kept_in_fp32(engine, SIZE_MAX); !kept.empty()) print(kept);
   print(text("tactics: {}", name_of_tactics(contents)));
   print(text("recipe: {}", recipe ? recipe->name() : "none"));

@@ -1,15 +1,14 @@
 #include "kept_in_fp32.h"
 
-#include <algorithm>
-
 #include "base/text.h"
+#include "describe.h"
 #include "engine/engine_file.h"
 #include "engine/kept_in_fp32.h"
 
 namespace boxkiln::cli {
 
 std::string describe_kept_in_fp32(const Engine& engine, std::size_t most) {
-  if (engine.precision() != Precision::fp16) return {};
+  if (engine.precision() != Precision::fp16 && engine.precision() != Precision::int8) return {};
   std::vector<std::string> lines;
   std::map<Hazard, std::vector<std::string>> kept;
   if (const auto shapes = engine.state().tuned_shapes()) {
@@ -20,12 +19,8 @@ std::string describe_kept_in_fp32(const Engine& engine, std::size_t most) {
     kept[Hazard::measured].assign(table.measured.begin(), table.measured.end());
     lines.emplace_back("  what analysis finds for each size; --shape lists it");
   }
-  for (auto [hazard, names] : kept) {
-    const std::size_t count = names.size();
-    if (count == 0) continue;
-    names.resize(std::min(count, most));
-    lines.insert(lines.begin(),
-                 text("  {} ({}): {}{}", describe(hazard), count, join(names), count > most ? ", ..." : ""));
+  for (const auto& [hazard, names] : kept) {
+    if (!names.empty()) lines.insert(lines.begin(), describe_names(describe(hazard), names, most));
   }
   return lines.empty() ? "" : "kept in fp32 on a GPU:\n" + join(lines, "\n");
 }

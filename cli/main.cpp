@@ -2,7 +2,7 @@
 #include <csignal>
 #include <new>
 
-#include "boxkiln/error.h"
+#include "base/check_failure.h"
 #include "command.h"
 #include "console.h"
 
@@ -23,6 +23,9 @@ namespace {
 ExitStatus run(int argc, char** argv) {
   try {
     return run_command_line({argv + std::min(argc, 1), argv + argc});
+  } catch (const CheckFailure& failure) {
+    print_error(failure.what());
+    return kCheckFailed;
   } catch (const Error& error) {
     print_error(error.what());
     return error.kind() == ErrorKind::system ? kSystemFault : kBadInput;

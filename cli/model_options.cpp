@@ -5,6 +5,7 @@
 #include "base/data_files.h"
 #include "base/fail.h"
 #include "boxkiln/plugin_loading.h"
+#include "build/calibrate.h"
 #include "build/hub.h"
 #include "console.h"
 #include "recipe/built_in.h"
@@ -70,14 +71,22 @@ void ModelOptions::declare_options(Arguments& arguments) {
                    [this](const std::string& value) { load_.threads = parse_count(value, kMostThreads); });
   arguments.option("--workspace", "SIZE", "The most scratch memory for kernels; 256MiB by default",
                    [this](const std::string& value) { build_.workspace_bytes = parse_bytes(value); });
-  arguments.option("--precision", "fp32|tf32|fp16",
-                   "How a GPU multiplies; fp32 by default, or what the engine stores",
+  arguments.option("--precision", "fp32|tf32|fp16|int8",
+                   "How layers multiply; fp32 by default, or what the engine stores",
                    [this](const std::string& value) { build_.precision = parse_precision(value); });
   arguments.option("--keep-fp32", "LAYER",
-                   "In fp16, leave the nodes of this name in fp32; * is any text; repeatable",
+                   "In fp16 or int8, leave the nodes of this name in fp32; * is any text; repeatable",
                    append_to(build_.fp32_layers), Values::repeated);
-  arguments.option("--calibrate", "DIR", "In fp16, measure on these pictures what else must stay fp32",
+  arguments.option("--calibrate", "DIR",
+                   "Sample pictures, on which int8 finds its scales and fp16 what else must stay fp32",
                    store_in(build_.calibration_folder));
+  arguments.option("--calibration-cache", "FILE", "Take int8's scales from a TensorRT calibration cache",
+                   store_in(build_.calibration_cache));
+  arguments.option(
+      "--max-drop", "D",
+      text("How far int8's boxes may part from fp32's, from 0 to 1; {} by default, and 1 allows anything",
+           kUsualMaxDrop),
+      [this](const std::string& value) { build_.max_drop = parse_number(value); });
   arguments.option("--tactics", "all|own",
                    "With own, use no library's kernels: the engine then needs only the NVIDIA driver",
                    [this](const std::string& value) { build_.tactics = parse_tactics(value); });
@@ -149,6 +158,7 @@ std::string ModelOptions::locate_unless_built_in(const std::string& name,
 
 BuildOptions ModelOptions::build_for(const ModelSource& source) const {
   BuildOptions build = build_;
+  if (!build.calibration_cache.empty()) build.calibration_cache = locate(build.calibration_cache);
   if (!recipe_.empty()) build.recipe = Recipe::load(locate_unless_built_in(recipe_, recipe_presets()));
   if (build.recipe && find_built_in(recipe_presets(), recipe_) && !overrides_.labels)
     build.recipe = with_names_of(source, *build.recipe);

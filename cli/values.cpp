@@ -71,11 +71,10 @@ NamedShape parse_shape(const std::string& value) {
 
 Precision parse_precision(const std::string& value) {
   const std::string name = lower_case(value);
-  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16}) {
+  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16, Precision::int8}) {
     if (name == name_of(precision)) return precision;
   }
-  if (name == "int8") fail_unsupported("this version has no int8; use fp32, tf32 or fp16");
-  fail_input("expected fp32, tf32 or fp16, got '{}'", value);
+  fail_input("expected fp32, tf32, fp16 or int8, got '{}'", value);
 }
 
 Tactics parse_tactics(const std::string& value) {

@@ -59,6 +59,7 @@ std::optional<std::vector<StoredPlan>> plans_of_equal_engine(const std::string& 
     EngineContents found = read_engine(path);
     if (found.source_hash == wanted.source_hash && found.settings == wanted.settings &&
         found.built_by == wanted.built_by && found.notes == wanted.notes &&
+        found.gate.has_value() == wanted.gate.has_value() &&
         structure_of(found.graph) == structure_of(wanted.graph)) {
       return std::move(found.plans);
     }

@@ -1,109 +1,65 @@
 #include "build/calibrate.h"
 
-#include <algorithm>
-
-#include "backend/fp16_safety.h"
-#include "backend/memory_store.h"
-#include "base/convert.h"
+#include "base/fail.h"
+#include "build/gauge.h"
+#include "build/int8/calibration.h"
 #include "build/pictures.h"
-#include "detect/reference.h"
-#include "engine/compile.h"
-#include "engine/engine_state.h"
-#include "engine/shape_cache.h"
-#include "graph/node_writer.h"
-#include "graph/ops/reduce.h"
-#include "passes/passes.h"
-#include "recipe/tail.h"
+#include "build/trial_engines.h"
+#include "graph/ops/linear_quantization.h"
 
 namespace boxkiln {
 namespace {
 
-constexpr std::size_t kSizesKept = 2;
-
-/// The floating-point tensors that a plan might store. After a size that depends on data, types are not
-/// known yet, and what layers read and write stands for the rest.
-std::vector<ValueId> stored_tensors(const Graph& graph) {
-  const Fp16Safety safety(graph, {});
-  std::set<ValueId> values;
-  for (const Port& port : graph.inputs) {
-    if (port.element == DataType::float32) values.insert(port.value);
+void check_options(const EngineSettings& settings, const BuildOptions& build, bool has_own_scales) {
+  const bool has_pictures = !build.calibration_folder.empty();
+  const bool has_cache = !build.calibration_cache.empty();
+  const bool is_int8 = settings.precision == Precision::int8;
+  const std::string_view precision = name_of(settings.precision);
+  if (build.max_drop && !(*build.max_drop >= 0 && *build.max_drop <= 1))
+    fail_input("--max-drop cannot be {}: it is from 0 to 1", *build.max_drop);
+  if (!is_int8 && (has_cache || build.max_drop)) {
+    fail_input("{} has no use in {}; give --precision int8", has_cache ? "a calibration cache" : "--max-drop",
+               precision);
   }
-  for (const Node& node : graph.nodes) {
-    const ValueId result = node.outputs[0];
-    if (result == kNoValue || safety.hazard_of(node) == Hazard::coordinates) continue;
-    if (const auto& type = graph.values[result].type) {
-      if (type->element == DataType::float32 && type->size() > 0) values.insert(result);
-    } else if (is_layer(node)) {
-      values.insert({node.inputs[0], result});
-    }
+  if (has_pictures && !is_int8 && settings.precision != Precision::fp16)
+    fail_input("calibrating has no use in {}; give --precision fp16 or int8", precision);
+  if (has_pictures && settings.recipe.empty())
+    fail_input("calibrating takes a recipe, to know how pictures go in; give --recipe");
+  if (is_int8 && !has_pictures && !has_cache && !has_own_scales && settings.scales.layers.empty()) {
+    fail_input(
+        "int8 needs scales, and it has none: give --calibrate DIR with sample pictures, a TensorRT cache as "
+        "--calibration-cache FILE, or a model that is quantised already");
   }
-  return {values.begin(), values.end()};
+  if (build.max_drop.value_or(1) >= 1) return;
+  if (has_own_scales)
+    fail_input("it is quantised already, so there is no FP32 model for --max-drop to compare with");
+  if (!has_pictures) fail_input("--max-drop is measured on pictures; give --calibrate DIR");
 }
 
-/// The network for one set of shapes, giving the largest magnitude of each tensor instead of its results.
-struct Gauge {
-  Gauge(const EngineState& engine, std::span<const Shape> shapes, int threads) {
-    Graph graph = optimize(engine.graph_for(shapes), shapes);
-    const std::vector<ValueId> tensors = stored_tensors(graph);
-    NodeWriter writer(graph, "calibration");
-    Reduce largest;
-    largest.mode = Reduce::Mode::max;
-    largest.keep_dims = false;
-    Elementwise magnitude;
-    magnitude.instructions = {{Function::abs, {0}}};
-    graph.outputs.clear();
-    for (const ValueId tensor : tensors) {
-      names.push_back(graph.values[tensor].name);
-      graph.add_output(names.back(), writer.node(largest, {writer.node(magnitude, {tensor})}));
-    }
-    MemoryStore store;
-    runner =
-        compile_optimized(graph, engine.backend(), {.threads = threads, .tune = false}, store)->make_runner();
-  }
-
-  std::vector<std::string> names;
-  std::shared_ptr<Runner> runner;
-};
-
-std::map<std::string, float> measure_magnitudes(const Engine& engine, const std::string& folder,
-                                                const LoadOptions& load) {
-  const Recipe recipe = Recipe::parse(engine.recipe());
-  ShapeCache<std::shared_ptr<const Gauge>> gauges(kSizesKept);
-  std::map<std::string, float> magnitudes;
-  for_each_picture(folder, load, [&](const ImageView& picture) {
-    const std::vector<Tensor> inputs = network_inputs(engine, recipe, picture);
-    const std::vector<Shape> shapes = shapes_of(inputs);
-    const auto gauge = gauges.get(
-        shapes, [&] { return std::make_shared<const Gauge>(engine.state(), shapes, load.threads); });
-    const std::vector<Tensor> results = gauge->runner->run(inputs);
-    for (std::size_t index = 0; index < results.size(); ++index) {
-      float& largest = magnitudes[gauge->names[index]];
-      largest = std::max(largest, to_floats(results[index])[0]);
-    }
-  });
-  return magnitudes;
+std::set<std::string> beyond_half(const ModelSource& source, const std::string& folder,
+                                  const LoadOptions& load) {
+  Gauge gauge(TrialEngines(source, load).fp32(), load.threads);
+  for_each_picture(folder, load, [&](const FolderPicture& picture) { gauge.measure(picture.image); });
+  return gauge.beyond_half();
 }
 
 }  // namespace
 
 void calibrate(ModelSource& source, const BuildOptions& build, const LoadOptions& load) {
-  if (build.calibration_folder.empty()) return;
   EngineSettings& settings = source.contents.settings;
-  if (settings.precision != Precision::fp16) {
-    fail_input("{}: calibrating has no use in {}; give --precision fp16", source.name,
-               name_of(settings.precision));
+  const bool has_own_scales = carries_scales(source.contents.graph);
+  with_subject(source.name, [&] { check_options(settings, build, has_own_scales); });
+  if (build.calibration_folder.empty() && build.calibration_cache.empty()) return;
+  const EngineSettings before = settings;
+  if (settings.precision == Precision::int8 && !has_own_scales) {
+    int8::calibrate(source, build, load);
+  } else {
+    if (settings.precision == Precision::int8 && load.notice)
+      load.notice(text("{} is quantised already, and keeps its own scales", source.name));
+    if (!build.calibration_folder.empty())
+      settings.kept.measured = beyond_half(source, build.calibration_folder, load);
   }
-  if (settings.recipe.empty())
-    fail_input("{}: calibrating takes a recipe, to know how pictures go in; give --recipe", source.name);
-  LoadOptions quiet = load;
-  quiet.notice = nullptr;
-  std::set<std::string> measured;
-  for (const auto& [name, magnitude] :
-       measure_magnitudes(make_engine(source, {}, quiet), build.calibration_folder, load)) {
-    if (!suits_half(magnitude)) measured.insert(name);
-  }
-  if (measured != settings.kept.measured) source.contents.plans.clear();
-  settings.kept.measured = std::move(measured);
+  if (settings != before) source.contents.plans.clear();
 }
 
 }  // namespace boxkiln

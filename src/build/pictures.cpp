@@ -34,16 +34,15 @@ std::vector<std::string> list_pictures(const std::string& folder) {
 
 }  // namespace
 
-void for_each_picture(const std::string& folder, const LoadOptions& load,
-                      const std::function<void(const ImageView&)>& visit) {
+void for_each_picture(const std::string& folder, const LoadOptions& load, const PictureVisit& visit) {
   const std::vector<std::string> paths = list_pictures(folder);
   const int total = static_cast<int>(paths.size());
   int visited = 0;
   for (int index = 0; index < total; ++index) {
     if (load.progress) load.progress("calibrating", index, total);
-    Image picture;
+    FolderPicture picture{.path = paths[index], .index = index, .total = total};
     try {
-      picture = read_image(paths[index]);
+      picture.image = read_image(paths[index]);
     } catch (const Error& error) {
       if (load.notice) load.notice(text("skipped {}", error.what()));
       continue;

@@ -205,6 +205,7 @@ std::set<std::string> pinned_tensors(const Graph& graph, const std::vector<std::
 
 EngineSettings resolve_settings(const Graph& graph, EngineSettings settings, const BuildOptions& options) {
   if (options.precision) settings.precision = *options.precision;
+  if (settings.precision != Precision::int8) settings.scales = {};
   if (options.tactics) settings.tactics = *options.tactics;
   if (options.workspace_bytes) {
     settings.workspace_bytes =

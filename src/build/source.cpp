@@ -17,6 +17,7 @@
 #include "formats/onnx.h"
 #include "formats/uff.h"
 #include "passes/rewriter.h"
+#include "recipe/spec.h"
 
 namespace boxkiln {
 namespace {
@@ -79,6 +80,14 @@ ModelSource read_from_hub(const std::string& address, const LoadOptions& load, c
   }
 }
 
+/// Whether two stored recipes give a network the same numbers for a pixel.
+bool feed_alike(const std::string& first, const std::string& second) {
+  if (first == second || first.empty() || second.empty()) return first == second;
+  const InputSpec a = spec_of(Recipe::parse(first)).input;
+  const InputSpec b = spec_of(Recipe::parse(second)).input;
+  return a.channels == b.channels && a.mean == b.mean && a.std == b.std;
+}
+
 }  // namespace
 
 ModelSource read_source(const std::string& model, const LoadOptions& load, const BuildOptions& build) {
@@ -100,6 +109,10 @@ void apply_options(ModelSource& source, const BuildOptions& build) {
       settings.tactics != contents.settings.tactics || settings.kept != contents.settings.kept) {
     contents.plans.clear();
   }
+  // What the gate measured was another engine.
+  if (contents.gate && (settings.scales.layers.empty() || settings.kept != contents.settings.kept ||
+                        !feed_alike(settings.recipe, contents.settings.recipe)))
+    contents.gate.reset();
   contents.settings = settings;
 }
 

@@ -10,6 +10,7 @@
 #include "graph/ops/detection.h"
 #include "graph/ops/plugin.h"
 #include "passes/passes.h"
+#include "passes/quantize_layers.h"
 
 namespace boxkiln {
 namespace {
@@ -40,13 +41,25 @@ ProgramStage region_stage(const SegmentGraph& part, Precision precision, const C
 
 }  // namespace
 
+LoweredGraph lower_graph(const Graph& graph, std::span<const Shape> input_shapes, const KeptTensors& kept,
+                         const ScaleTable* scales) {
+  LoweredGraph lowered{optimize(graph, input_shapes)};
+  lowered.kept = after_passes(kept, graph, lowered.graph);
+  if (scales == nullptr || scales->layers.empty()) return lowered;
+  const std::set<std::string> pinned = lowered.kept.pinned;
+  quantize_layers(lowered.graph, *scales, pinned);
+  // A pinned layer may now write levels for the next one.
+  for (const std::string& name : pinned) lowered.kept.pinned.insert(name_as_levels(name));
+  return lowered;
+}
+
 std::shared_ptr<const Program> compile_graph(const Graph& graph, std::span<const Shape> input_shapes,
                                              const Backend& backend, const CompileOptions& options,
                                              PlanStore& store, const CompileLater& later) {
-  const Graph optimized = optimize(graph, input_shapes);
+  const LoweredGraph lowered = lower_graph(graph, input_shapes, options.kept, options.scales.get());
   CompileOptions renamed = options;
-  renamed.kept = after_passes(options.kept, graph, optimized);
-  return compile_optimized(optimized, backend, renamed, store, later);
+  renamed.kept = lowered.kept;
+  return compile_optimized(lowered.graph, backend, renamed, store, later);
 }
 
 std::shared_ptr<const Program> compile_optimized(const Graph& graph, const Backend& backend,

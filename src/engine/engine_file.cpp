@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "engine/container.h"
 #include "engine/graph_codec.h"
+#include "engine/scale_codec.h"
 
 namespace boxkiln {
 namespace {
@@ -16,7 +17,9 @@ constexpr std::string_view kWeights = "WGHT";
 constexpr std::string_view kPlan = "PLAN";
 constexpr std::string_view kKept = "KEPT";
 constexpr std::string_view kNotes = "NOTE";
-constexpr std::array kKnownTags{kInfo, kGraph, kWeights, kPlan, kKept, kNotes};
+constexpr std::string_view kScales = "INT8";
+constexpr std::string_view kGate = "GATE";
+constexpr std::array kKnownTags{kInfo, kGraph, kWeights, kPlan, kKept, kNotes, kScales, kGate};
 
 /// There must already be a range for each input.
 void info_fields(EngineContents& contents, FieldVisitor& visit) {
@@ -36,7 +39,7 @@ void info_fields(EngineContents& contents, FieldVisitor& visit) {
 }
 
 void check_settings(const EngineSettings& settings) {
-  if (settings.precision < Precision::fp32 || settings.precision > Precision::fp16) {
+  if (settings.precision < Precision::fp32 || settings.precision > Precision::int8) {
     fail_unsupported("precision {} needs a newer Boxkiln", static_cast<int>(settings.precision));
   }
   if (settings.tactics < Tactics::all || settings.tactics > Tactics::own) {
@@ -45,7 +48,8 @@ void check_settings(const EngineSettings& settings) {
   const auto is_sound = [](const ShapeRange& range) {
     return range.min.size() == range.max.size() && range.contains(range.tuned);
   };
-  if (settings.workspace_bytes < 0 || !std::ranges::all_of(settings.ranges, is_sound)) {
+  const bool has_stray_scales = settings.precision != Precision::int8 && !settings.scales.layers.empty();
+  if (settings.workspace_bytes < 0 || !std::ranges::all_of(settings.ranges, is_sound) || has_stray_scales) {
     fail_input("the engine is malformed: its build options are impossible");
   }
 }
@@ -120,6 +124,10 @@ std::string encode_engine(const EngineContents& contents) {
       {kInfo, true, info.bytes()}, {kGraph, true, graph.bytes()}, {kWeights, true, weights.bytes()}};
   const std::string kept = encode_kept(contents.settings.kept);
   if (contents.settings.kept != KeptTensors{}) sections.push_back({kKept, true, kept});
+  const std::string scales = encode_scales(contents.settings.scales);
+  if (!contents.settings.scales.layers.empty()) sections.push_back({kScales, true, scales});
+  const std::string gate = contents.gate ? encode_gate(*contents.gate) : "";
+  if (contents.gate) sections.push_back({kGate, false, gate});
   for (const std::string& plan : plans) sections.push_back({kPlan, false, plan});
   ByteWriter notes;
   write_entries(notes, contents.notes);
@@ -135,6 +143,8 @@ EngineContents decode_engine(std::string file) {
     if (section.tag == kPlan) contents.plans.push_back(decode_plan(section.bytes));
     if (section.tag == kNotes) contents.notes = read_entries(ByteReader(section.bytes));
     if (section.tag == kKept) contents.settings.kept = decode_kept(section.bytes);
+    if (section.tag == kScales) contents.settings.scales = decode_scales(section.bytes);
+    if (section.tag == kGate) contents.gate = decode_gate(section.bytes);
     if (section.essential && std::ranges::find(kKnownTags, section.tag) == kKnownTags.end()) {
       fail_unsupported("section {} needs a newer Boxkiln", section.tag);
     }

@@ -7,6 +7,7 @@
 #include "boxkiln/tactics.h"
 #include "engine/shape_range.h"
 #include "graph/graph.h"
+#include "passes/scale_table.h"
 
 namespace boxkiln {
 
@@ -27,8 +28,17 @@ struct EngineSettings {
   std::string recipe;
   Tactics tactics = Tactics::all;
   KeptTensors kept;
+  ScaleTable scales;  ///< Empty unless the precision is int8.
 
   bool operator==(const EngineSettings&) const = default;
+};
+
+/// How an int8 engine fared against FP32 on the pictures that calibration held back.
+struct GateRecord {
+  double agreement = 0;  ///< From 0 to 1.
+  std::int64_t pictures = 0;
+  std::int64_t boxes = 0;
+  std::vector<std::string> returned_layers;  ///< Those that went back to float, the most harmful first.
 };
 
 /// What an engine file holds.
@@ -41,6 +51,7 @@ struct EngineContents {
   std::vector<StoredPlan> plans;
   /// The model's metadata and the files that lay beside it, by name, for recognising a recipe.
   std::map<std::string, std::string> notes;
+  std::optional<GateRecord> gate;
 };
 
 std::string encode_engine(const EngineContents& contents);

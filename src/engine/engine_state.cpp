@@ -22,6 +22,11 @@ const StoredPlan* find_plan(const EngineContents& contents, const DeviceInfo& de
   return found == contents.plans.end() ? nullptr : &*found;
 }
 
+Precision float_precision(Precision precision, const DeviceInfo& device) {
+  if (device.id == "cpu") return Precision::fp32;
+  return precision == Precision::int8 ? Precision::fp16 : precision;
+}
+
 }  // namespace
 
 struct EngineState::Parts {
@@ -33,6 +38,7 @@ struct EngineState::Parts {
   DeviceInfo device;
   std::vector<TensorInfo> inputs;
   std::vector<std::size_t> rebatched_inputs;
+  std::shared_ptr<const ScaleTable> scales;
   std::unique_ptr<PlanLibrary> plans;
   std::once_flag first_compilation;
   std::mutex networks_mutex;
@@ -60,6 +66,7 @@ EngineState::EngineState(std::string name, Origin origin, EngineContents content
     parts.inputs.push_back({port.name, port.element, range.tuned, range.min, range.max});
   }
   parts.rebatched_inputs = boxkiln::rebatched_inputs(graph(), settings.ranges);
+  if (!settings.scales.layers.empty()) parts.scales = std::make_shared<const ScaleTable>(settings.scales);
   if (parts.options.device == "auto") notify(text("using {}, {}", parts.device.id, parts.device.name));
   if (running_precision() != settings.precision) {
     notify(text("the CPU runs this {} engine in fp32", name_of(settings.precision)));
@@ -88,7 +95,8 @@ const std::vector<TensorInfo>& EngineState::inputs() const {
 }
 
 Precision EngineState::running_precision() const {
-  return device().id == "cpu" ? Precision::fp32 : contents().settings.precision;
+  const Precision precision = contents().settings.precision;
+  return precision == Precision::int8 ? precision : float_precision(precision, device());
 }
 
 void EngineState::notify(std::string_view message) const {
@@ -164,13 +172,14 @@ std::shared_ptr<const Program> EngineState::compile(const Graph& graph, std::spa
     }
   });
   const EngineSettings& settings = contents().settings;
-  const CompileOptions options{.precision = running_precision(),
+  const CompileOptions options{.precision = float_precision(settings.precision, device()),
                                .threads = parts_->options.threads,
                                .workspace_bytes = static_cast<std::size_t>(settings.workspace_bytes),
                                .tune = tune,
                                .progress = parts_->options.progress,
                                .tactics = settings.tactics,
-                               .kept = settings.kept};
+                               .kept = settings.kept,
+                               .scales = parts_->scales};
   PlanLibrary::Store store(*parts_->plans, tune);
   CompileOptions untuned = options;
   untuned.tune = false;

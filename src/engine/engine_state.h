@@ -34,7 +34,7 @@ class EngineState {
   const Backend& backend() const;
   const DeviceInfo& device() const;
   const std::vector<TensorInfo>& inputs() const;
-  /// The engine's, except that a CPU runs everything in fp32.
+  /// The engine's, except that a CPU runs tf32 and fp16 in fp32.
   Precision running_precision() const;
   void notify(std::string_view message) const;
 

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "build/source.h"
 #include "engine/container.h"
+#include "engine/engine_state.h"
 #include "engine/graph_codec.h"
 #include "formats/onnx.h"
 #include "graph/interpreter.h"
@@ -132,6 +133,20 @@ TEST(EngineFile, RefusesAGraphThatReadsBeforeItWrites) {
   EXPECT_ERROR(decode_engine(encode_engine(contents)), "malformed");
 }
 
+TEST(EngineFile, HoldsScalesThatAnOlderReaderMayNotPassOver) {
+  EngineContents contents = small_contents();
+  contents.settings.precision = Precision::int8;
+  LayerScales& layer = contents.settings.scales.layers["conv"];
+  layer = {{{DataType::uint8, 7}, {0.5F, 2, 3}}, {1, -2, 3}, TensorScales{.steps = {4}}};
+  const std::string file = encode_engine(contents);
+  EXPECT_EQ(decode_engine(file).settings, contents.settings);
+  EXPECT_TRUE(std::ranges::any_of(unpack_sections(file), [](const FileSection& section) {
+    return section.tag == "INT8" && section.essential;
+  }));
+  layer.data.steps[1] = 0;
+  EXPECT_ERROR(decode_engine(encode_engine(contents)), "the scales of 'conv' are impossible");
+}
+
 std::string fixture(std::string_view name) {
   return std::string(std::ranges::find(engine_fixtures(), name, &EmbeddedFile::name)->contents);
 }
@@ -186,6 +201,19 @@ TEST_P(Version1, OpensAndRuns) {
                          {0.54512F, 0.50118F, 0.57430F, 0.48496F, 0.67744F, 0.79178F, 0.90449F, 0.83615F,
                           0.67781F, 0.83729F, 0.82612F, 0.84194F, 0.48406F, 0.44491F, 0.57067F, 0.41116F})};
   EXPECT_TRUE(all_near(Context(engine).run(std::vector{wavy_tensor({1, 3, 8, 8}, 0)}), wanted, 1e-4F));
+}
+
+TEST_P(Version1, Int8ScalesKeepTheirMeaning) {
+  REQUIRE_DEVICE(GetParam());
+  const Engine engine = Engine::load(write("int8.engine", fixture("v1_int8.engine")), on(GetParam()));
+  const std::vector inputs{wavy_tensor({1, 3, 4, 4}, 0)};
+  std::set<std::string> quantized;
+  for (const StepInfo& step : engine.state().network(shapes_of(inputs))->steps()) {
+    if (step.precision == "int8" && step.multiply_adds > 0) quantized.insert(step.name);
+  }
+  EXPECT_EQ(join(quantized), "expand, project");
+  EXPECT_TRUE(all_near(Context(engine).run(inputs), interpret(engine.state().graph(), inputs), 0.02F));
+  EXPECT_EQ(engine.state().contents().gate.value_or(GateRecord()).pictures, 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Version1, ::testing::Values("cpu", "cuda"),

@@ -1,0 +1,39 @@
+#include "int8_report.h"
+
+#include "base/text.h"
+#include "describe.h"
+#include "engine/engine_file.h"
+#include "engine/engine_state.h"
+
+namespace boxkiln::cli {
+
+std::int64_t multiply_adds(const Program& program, std::string_view only_in) {
+  std::int64_t count = 0;
+  for (const StepInfo& step : program.steps())
+    count += only_in.empty() || step.precision == only_in ? step.multiply_adds : 0;
+  return count;
+}
+
+double int8_share(const Program& program) {
+  const auto work = static_cast<double>(multiply_adds(program));
+  return work == 0 ? 0 : static_cast<double>(multiply_adds(program, name_of(Precision::int8))) / work;
+}
+
+std::string describe_int8(const Engine& engine, const Program& program, std::size_t most) {
+  const EngineContents& contents = engine.state().contents();
+  const double share = int8_share(program);
+  if (share == 0 && engine.precision() != Precision::int8) return {};
+  std::vector<std::string> lines{text("int8_share: {:.3f} of the multiply-adds", share)};
+  if (const std::optional<GateRecord>& gate = contents.gate) {
+    lines.push_back(text("  agreement with fp32: {:.3f}, over {} boxes in {} pictures that were held back",
+                         gate->agreement, gate->boxes, gate->pictures));
+    lines.push_back(gate->returned_layers.empty()
+                        ? "  layers returned to float: none"
+                        : describe_names("layers returned to float", gate->returned_layers, most));
+  } else {
+    lines.emplace_back("  agreement with fp32: not measured");
+  }
+  return join(lines, "\n");
+}
+
+}  // namespace boxkiln::cli
