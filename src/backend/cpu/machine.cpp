@@ -3,11 +3,11 @@
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 
 #include "backend/cpu/kernels/peak.h"
 #include "backend/cpu/openmp.h"
 #include "backend/cpu/team.h"
+#include "base/cores.h"
 #include "base/fail.h"
 
 namespace boxkiln::cpu {
@@ -44,12 +44,7 @@ double measure_int8_rate(int threads) {
 /// Threads wait for each other by spinning, so more of them than the process has cores only do harm.
 int thread_count(int wanted) {
   const int cores = omp_get_num_procs();
-  if (wanted > 0) return std::min(wanted, cores);
-  // A container may see every core of its host, and be allowed the time of only a few.
-  Index quota = 0;
-  Index period = 0;
-  const bool is_limited = std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0;
-  return is_limited ? static_cast<int>(std::clamp<Index>(quota / period, 1, cores)) : cores;
+  return wanted > 0 ? std::min(wanted, cores) : within_cpu_quota(cores);
 }
 
 PeakRates measure_peak_rates(int threads) {
