@@ -24,6 +24,7 @@ def plugin_rows(boxes: Tensor, scores: Tensor, classes: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Boxkiln:
     program: Path
+    device: str = "cuda"
 
     def call(self, *arguments: object, seconds: float = 60) -> str:
         """Runs on the cuDNN that PyTorch ships, so that both use the same."""
@@ -32,7 +33,7 @@ class Boxkiln:
             os.environ.get("LD_LIBRARY_PATH"),
         ]
         environment = {**os.environ, "LD_LIBRARY_PATH": ":".join(filter(None, folders))}
-        command = [str(self.program), *map(str, arguments), "--device", "cuda"]
+        command = [str(self.program), *map(str, arguments), "--device", self.device]
         try:
             finished = subprocess.run(
                 command, env=environment, capture_output=True, text=True, timeout=seconds
@@ -45,8 +46,8 @@ class Boxkiln:
             )
         return finished.stdout
 
-    def report(self, *arguments: object) -> dict[str, Any]:
-        return json.loads(self.call(*arguments, "--json"))
+    def report(self, *arguments: object, seconds: float = 60) -> dict[str, Any]:
+        return json.loads(self.call(*arguments, "--json", seconds=seconds))
 
     def build(
         self, case: Case, engine: str, seconds: float, model: str, *options: object

@@ -12,6 +12,20 @@ def tensor_error(found: list[np.ndarray], expected: list[np.ndarray]) -> float:
     return float(np.max([np.linalg.norm(ours - right) / np.linalg.norm(right) for ours, right in pairs]))
 
 
+def int8_error(found: list[np.ndarray], exact: list[np.ndarray], reference: list[np.ndarray]) -> float:
+    """The distance from FP32 over that of a reference INT8 run, for the worst picture of the worst tensor.
+
+    The batch repeats the references' pictures in turn.
+    """
+    ratios = [
+        np.linalg.norm(picture - right[index % len(right)])
+        / np.linalg.norm((rounded - right)[index % len(right)])
+        for ours, right, rounded in zip(found, exact, reference, strict=True)
+        for index, picture in enumerate(ours)
+    ]
+    return float(np.max(ratios))
+
+
 def forget_tied_classes(rows: np.ndarray, scores: np.ndarray) -> None:
     """Where a box has only its best class, rounding may pick another that scores much the same."""
     ranked = np.sort(scores)

@@ -48,12 +48,12 @@ def shape_text(array: np.ndarray) -> str:
     return "x".join(map(str, array.shape))
 
 
-def median_ms(work: Callable[[], object]) -> float:
+def median_ms(work: Callable[[], object], runs: int = RUNS) -> float:
     warm_at = time.monotonic() + WARM_UP_S
     while time.monotonic() < warm_at:
         work()
     seconds = []
-    for _ in range(RUNS):
+    for _ in range(runs):
         start = time.perf_counter()
         work()
         seconds.append(time.perf_counter() - start)
@@ -113,9 +113,13 @@ def measure_model(boxkiln: Path, model: Path, threads: int) -> dict[str, Any]:
     return {"model": model.stem, "shape": shape_text(picture), "threads": threads, **entries}
 
 
-def describe_machine() -> str:
+def describe_processor() -> str:
     processors = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    parts = [next(iter(processors), "Unnamed processor"), f"ONNX Runtime {onnxruntime.__version__}"]
+    return next(iter(processors), "Unnamed processor")
+
+
+def describe_machine() -> str:
+    parts = [describe_processor(), f"ONNX Runtime {onnxruntime.__version__}"]
     parts += [f"OpenVINO {package.version}" for package in importlib.metadata.distributions(name="openvino")]
     return ", ".join(parts)
 

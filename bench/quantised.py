@@ -1,15 +1,35 @@
 """Writes the INT8 benchmark's networks as ONNX with a free batch axis, in float and in Q/DQ form."""
 
 import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
-from networks import NETWORKS
+from networks import NETWORKS, Network
 from onnx import helper, numpy_helper
+from torch import nn
+from torchvision.models.resnet import BasicBlock, Bottleneck
 
-NAMES = ("resnet50", "detectnet")
+BRANCH_GAIN = 0.2
+
+
+def damped(architecture: Callable[[], nn.Module]) -> nn.Module:
+    """Weak residual branches, as training leaves them. Strong random ones drown the results in rounding."""
+    module = architecture()
+    for block in module.modules():
+        if isinstance(block, BasicBlock | Bottleneck):
+            nn.init.constant_((block.bn3 if isinstance(block, Bottleneck) else block.bn2).weight, BRANCH_GAIN)
+    return module
+
+
+DAMPED = {
+    name: replace(NETWORKS[name], architecture=partial(damped, NETWORKS[name].architecture))
+    for name in ("resnet50", "detectnet")
+}
 
 
 def is_quantised(node: onnx.NodeProto, graph: onnx.GraphProto) -> bool:
@@ -80,9 +100,9 @@ def quantise(model: onnx.ModelProto, pictures: np.ndarray) -> None:
     graph.node.extend(nodes)
 
 
-def write_models(name: str, folder: Path) -> tuple[Path, Path]:
+def write_models(network: Network, stem: Path) -> tuple[Path, Path]:
     """The float model's file, and the quantised one's."""
-    network, plain, quantised = NETWORKS[name], folder / f"{name}.onnx", folder / f"{name}_int8.onnx"
+    plain, quantised = Path(f"{stem}.onnx"), Path(f"{stem}_int8.onnx")
     network.export(network.make(), plain)
     model = onnx.load(plain)
     quantise(model, network.pictures(1).numpy())
@@ -93,11 +113,11 @@ def write_models(name: str, folder: Path) -> tuple[Path, Path]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--networks", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--networks", nargs="+", choices=list(DAMPED), default=list(DAMPED))
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     for name in arguments.networks:
-        write_models(name, arguments.folder)
+        write_models(DAMPED[name], arguments.folder / name)
 
 
 if __name__ == "__main__":

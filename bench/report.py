@@ -7,6 +7,7 @@ from pathlib import Path
 
 import chart
 import comparison
+import int8_tables
 import tables
 from comparison import Entry
 
@@ -21,6 +22,8 @@ SECTIONS = (
     ("exported", "exported", tables.exported),
     ("ssd", "ssd", tables.ssd),
     ("cpu", "cpu", tables.cpu),
+    ("int8", "int8", int8_tables.gpu),
+    ("int8-cpu", "int8-cpu", int8_tables.cpu),
 )
 
 
@@ -53,6 +56,8 @@ def failures(results: Entry) -> list[str]:
             row.facts.get("network", "An export"): row.ours
             for row in comparison.exported(results["exported"])
         }
+    for part in results.keys() & {"int8", "int8-cpu"}:
+        entries |= int8_tables.own_entries(results[part])
     return [f"{name}: {entry['failure']}" for name, entry in entries.items() if "failure" in entry]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from report import report
 
 ROOT = Path(__file__).resolve().parents[1]
-TABLES = ("gpu", "exported", "ssd", "cpu")
+TABLES = ("gpu", "exported", "ssd", "cpu", "int8", "int8-cpu")
 NARROWING: dict[str, list[Any]] = {
     "networks": ["resnet50", "mobilenetv2", "detectnet", "ssd", "yolov8s", "yolox_nano"],
     "batches": [1, 32],
@@ -96,6 +96,14 @@ def main() -> int:
         import cpu
 
         cpu.measure(boxkiln, corpus, partial(save, "cpu"))
+    if wants("int8", boxkiln and has_gpu, "Boxkiln and a PyTorch that sees a GPU"):
+        import int8_gpu
+
+        int8_gpu.measure(boxkiln, start + arguments.deadline, partial(save, "int8"))
+    if wants("int8-cpu", has_cpu, "Boxkiln's CPU back end"):
+        import int8_cpu
+
+        int8_cpu.measure(boxkiln, start + arguments.deadline, partial(save, "int8-cpu"))
     is_whole = all(getattr(arguments, name) == every for name, every in NARROWING.items())
     return report(results, publish=bool(is_whole and boxkiln and arguments.modes))
 
