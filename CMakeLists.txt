@@ -24,7 +24,7 @@ function(boxkiln_sources result)
 endfunction()
 
 boxkiln_sources(core_sources src)
-list(FILTER core_sources EXCLUDE REGEX "/src/backend/(cpu|cuda)/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(backend/(cpu|cuda)|media/(absent|ffmpeg|sdl))/")
 add_library(boxkiln SHARED ${core_sources} $<TARGET_OBJECTS:boxkiln_build_id>)
 target_include_directories(boxkiln PUBLIC include src)
 target_compile_definitions(boxkiln PRIVATE BOXKILN_VERSION="${PROJECT_VERSION}")

@@ -6,21 +6,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 
 #include "base/text.h"
 #include "console.h"
+#include "media/window.h"
 
 namespace boxkiln::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
-}
 
 bool start_viewer(std::string path) {
   std::string program = "xdg-open";
@@ -51,7 +46,7 @@ std::vector<std::string> paths_to_show(const std::vector<std::string>& sources, 
 }
 
 void show_picture(const std::string& path) {
-  if (!is_set("DISPLAY") && !is_set("WAYLAND_DISPLAY")) {
+  if (!has_display()) {
     print_notice(text("there is no display; the picture is in {}", path));
   } else if (start_viewer(fs::absolute(path))) {
     print_notice(text("showing {}", path));

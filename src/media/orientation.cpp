@@ -1,12 +1,15 @@
 #include "media/orientation.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace boxkiln {
 namespace {
 
 constexpr std::size_t kOrientationTag = 0x112;
 constexpr std::size_t kEntryBytes = 12;
+// Transposing in strips keeps the rows being read in the cache.
+constexpr int kStripWidth = 128;
 
 std::size_t orientation_of(std::string_view exif) {
   const bool big_endian = exif.starts_with("MM");
@@ -29,23 +32,32 @@ std::size_t orientation_of(std::string_view exif) {
 
 }  // namespace
 
+Image turned(Image image, Turn turn) {
+  if (!turn.transpose && !turn.mirror && !turn.flip) return image;
+  Image result = turn.transpose ? Image(image.height(), image.width()) : Image(image.width(), image.height());
+  const int width = result.width();
+  const int height = result.height();
+  const std::ptrdiff_t row_bytes = std::ptrdiff_t{3} * image.width();
+  const std::ptrdiff_t across = turn.transpose ? row_bytes : 3;
+  const std::ptrdiff_t down = turn.transpose ? 3 : row_bytes;
+  for (int left = 0; left < width; left += kStripWidth) {
+    for (int y = 0; y < height; ++y) {
+      const std::uint8_t* line = &image.pixels()[(turn.flip ? height - 1 - y : y) * down];
+      std::uint8_t* target = &result.pixels()[std::size_t{3} * width * y];
+      for (int x = left; x < std::min(left + kStripWidth, width); ++x) {
+        std::memcpy(target + 3 * x, line + (turn.mirror ? width - 1 - x : x) * across, 3);
+      }
+    }
+  }
+  return result;
+}
+
 Image turn_upright(Image image, std::string_view exif) {
   const std::size_t orientation = orientation_of(exif);
   if (orientation < 2 || orientation > 8) return image;
-  const bool transpose = orientation >= 5;
   const bool mirror = orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
   const bool flip = orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8;
-  Image upright = transpose ? Image(image.height(), image.width()) : Image(image.width(), image.height());
-  std::uint8_t* target = upright.pixels().data();
-  for (int y = 0; y < upright.height(); ++y) {
-    const std::size_t down = flip ? upright.height() - 1 - y : y;
-    for (int x = 0; x < upright.width(); ++x) {
-      const std::size_t across = mirror ? upright.width() - 1 - x : x;
-      const std::size_t source = transpose ? across * image.width() + down : down * image.width() + across;
-      target = std::copy_n(&image.pixels()[3 * source], 3, target);
-    }
-  }
-  return upright;
+  return turned(std::move(image), {orientation >= 5, mirror, flip});
 }
 
 }  // namespace boxkiln

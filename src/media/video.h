@@ -26,7 +26,7 @@ SourceKind kind_of_source(const std::string& source);
 /// What results, messages and file names call a source: a URL loses its user, password and secret parameters.
 std::string public_name(const std::string& source);
 
-struct Frame {
+struct VideoFrame {
   Image image;  ///< Upright. The size can change from one frame to the next.
   /// From 0, in the order shown. A live source counts the frames that it drops too.
   std::int64_t index = 0;
@@ -60,7 +60,7 @@ class VideoReader {
   virtual VideoInfo info() const = 0;
   /// A file gives every frame. If it is cut or damaged it gives all that it can, and then throws.
   /// A live source gives the newest frame not yet given, and reconnects until it is stopped.
-  virtual std::optional<Frame> next() = 0;
+  virtual std::optional<VideoFrame> next() = 0;
   /// The frames of a live source that a newer one replaced before `next` came for them. For any thread.
   virtual std::int64_t dropped() const { return 0; }
 };

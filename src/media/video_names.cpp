@@ -44,6 +44,19 @@ bool is_camera(const std::string& source) {
          major(status.st_rdev) == kV4l2Major;
 }
 
+/// Where the host starts. People leave "/", "?" and "@" unescaped in passwords, so any "@" may end a login,
+/// unless there is no sign of one, or the "@" is in a parameter of what looks like a proper URL.
+std::size_t after_login(const std::string& address) {
+  const std::size_t path = address.find_first_of("/?#");
+  const std::size_t sign = address.find_first_of(":@");
+  if (sign >= path) return 0;
+  const std::size_t before_port = address.find_last_of(":@]", path);
+  const bool is_proper =
+      address[before_port] != ':' || address.find_first_not_of("0123456789", before_port + 1) == path;
+  const std::size_t at = address.rfind('@', is_proper ? address.find('=', path) : std::string::npos);
+  return at == std::string::npos ? 0 : at + 1;
+}
+
 /// Cameras take "?user=a&password=b", and some the same in their path: "/user=a_password=b_channel=1".
 std::string without_secret_values(std::string url) {
   std::size_t name = 0;
@@ -69,17 +82,8 @@ SourceKind kind_of_source(const std::string& source) {
 std::string public_name(const std::string& source) {
   const std::size_t start = after_scheme(source);
   if (start == 0) return source;
-  std::string rest = source.substr(start);
-  // People leave "/", "?" and "@" unescaped in passwords, so all goes up to the last "@" that can end one.
-  const std::size_t slash = rest.find('/');
-  const bool has_login = rest.find_first_of(":@") < slash;
-  if (has_login) {
-    const std::string masked = without_secret_values(rest);
-    const bool ends_login = rest.find('@') < slash || masked.find('@') != std::string::npos;
-    const std::size_t at = rest.find('@') < slash ? rest.rfind('@', rest.find('=', slash)) : rest.rfind('@');
-    if (ends_login) rest.erase(0, at + 1);
-  }
-  return source.substr(0, start) + without_secret_values(rest);
+  const std::string address = source.substr(start);
+  return source.substr(0, start) + without_secret_values(address.substr(after_login(address)));
 }
 
 bool is_writable_video(const std::string& path) {

@@ -18,6 +18,9 @@ class Window {
   virtual bool closed() const = 0;
 };
 
+/// Whether the environment names one.
+bool has_display();
+
 /// It appears with the first picture. Throws a system error if there is no display, or no SDL 2.
 std::unique_ptr<Window> open_window(const std::string& title);
 
