@@ -62,6 +62,18 @@ bundle: all
 bench: all $(if $(PYTHON),,$(BENCH_PACKAGES)/.installed)
 	$(or $(PYTHON),PYTHONPATH=$(BENCH_PACKAGES) $(TEST_ENV)/bin/python) bench/run.py build/bin/boxkiln
 
+# `make VIDEO_ENV=` does without this, and takes the system's FFmpeg and SDL if it has their headers.
+VIDEO_ENV := $(CURDIR)/.env-video
+build/build.ninja: | $(VIDEO_ENV:=/.installed)
+
+$(CURDIR)/.env-video/.installed: scripts/video-environment.yml
+	scripts/make-environment $(@D) $<
+
+.PHONY: virtual-display
+test: virtual-display
+virtual-display:
+	scripts/install-virtual-display
+
 # clang-tidy needs the generated headers, so it follows the build.
 lint: all $(LINT_ENV)/.installed
 	@$(LINT_ENV)/bin/clang-format --dry-run --Werror $(call sources,*.cpp *.h *.cuh)
