@@ -29,7 +29,9 @@ class Options {
   Options() = default;
   Options(const Options&) = delete;
   Options& operator=(const Options&) = delete;
-  ~Options() { av().av_dict_free(&entries_); }
+  ~Options() {
+    if (entries_ != nullptr) av().av_dict_free(&entries_);
+  }
 
   void set(const char* name, const std::string& value) {
     av().av_dict_set(&entries_, name, value.c_str(), 0);
