@@ -19,8 +19,8 @@ constexpr const char* kContainers =
     "asf,avi,dhav,flv,h264,hevc,ivf,jpeg_pipe,live_flv,m4v,matroska,mjpeg,mov,mpeg,mpegts,mpegvideo,mpjpeg,"
     "mxf,"
     "ogg,yuv4mpegpipe";
-constexpr std::array kSchemes{"rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "tcp", "udp"};
-constexpr const char* kNetworkProtocols = "rtmp,rtmps,http,https,httpproxy,rtp,srt,tcp,tls,udp";
+constexpr std::array kSchemes{"rtsp", "rtsps", "rtmp", "http", "https", "tcp", "udp"};
+constexpr const char* kNetworkProtocols = "rtmp,http,https,httpproxy,rtp,tcp,tls,udp";
 constexpr double kHighestFrameRate = 1000;
 constexpr std::chrono::milliseconds kCameraPoll{2};
 
@@ -116,6 +116,9 @@ void Input::open(const std::string& source) {
   if (kind_ == SourceKind::camera &&
       (is_unreadable || status == AVERROR(ENOTTY) || status == AVERROR(ENODEV))) {
     fail_input("is not a camera that gives pictures; many have a second device, for other data");
+  }
+  if (status == AVERROR(EIO) && !timed_out_ && url.starts_with("https:")) {
+    fail_input("cannot open it: the host is unknown, or its certificate is not trusted");
   }
   if (!is_unreadable || timed_out_) fail_input("cannot open it: {}", cause(status));
   fail_input("cannot open it: it is cut short, damaged or not a video (playlists are not followed)");
