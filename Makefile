@@ -4,7 +4,12 @@ DEMO_ENV := $(CURDIR)/.env-demo
 TEST_ENV := $(CURDIR)/.env-test
 FAMILIES_ENV := $(CURDIR)/.env-families
 BENCH_PACKAGES := $(CURDIR)/.env-bench
+SHELLS_ENV := $(CURDIR)/.env-shells
+# `make VIDEO_ENV=` does without this, and takes the system's FFmpeg and SDL if it has their headers.
+VIDEO_ENV := $(CURDIR)/.env-video
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
+HOST_PATH := $(PATH)
 export PATH := $(ENV)/bin:$(PATH)
 # Lets checkouts in different folders share one compiler cache.
 export CCACHE_BASEDIR := $(CURDIR)
@@ -12,27 +17,38 @@ export CCACHE_NOHASHDIR := 1
 
 sources = $(shell find include src cli tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
 
-.PHONY: all test test-families demo bundle bench lint format
+.PHONY: all install wheel test test-install test-families demo bundle bench lint format virtual-display
 
-all: build/build.ninja
+all: build/build.ninja build/.packages
 	ninja -C build -j$(JOBS)
 
-build/build.ninja: | $(ENV)/.installed
+build/build.ninja: | $(ENV)/.installed $(VIDEO_ENV:=/.installed)
 	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 
-$(ENV)/.installed:
-	scripts/make-environment $(ENV) environment.yml $$(scripts/missing-packages)
+# A package's files keep their old dates, so Ninja would not see that they have changed.
+build/.packages: $(ENV)/.installed | build/build.ninja
+	@[ ! -e $@ ] || [ -z "$$(ls $(ENV)/conda-meta | LC_ALL=C sort | LC_ALL=C comm -23 $@ -)" ] || ninja -C build -t clean
+	@ls $(ENV)/conda-meta | LC_ALL=C sort >$@
 
-$(LINT_ENV)/.installed:
-	scripts/make-environment $(LINT_ENV) scripts/lint-environment.yml
+$(ENV)/.installed: environment.yml
+	scripts/make-environment $(@D) $< $$(PATH='$(HOST_PATH)' scripts/missing-packages)
 
-$(DEMO_ENV)/.installed:
-	scripts/make-environment $(DEMO_ENV) examples/demo/environment.yml
+$(CURDIR)/.env-video/.installed: scripts/video-environment.yml
+	scripts/make-environment $(@D) $<
 
-$(TEST_ENV)/.installed:
-	scripts/make-environment $(TEST_ENV) tests/oracles/environment.yml
+$(LINT_ENV)/.installed: scripts/lint-environment.yml
+	scripts/make-environment $(@D) $<
 
-$(BENCH_PACKAGES)/.installed: $(TEST_ENV)/.installed
+$(DEMO_ENV)/.installed: examples/demo/environment.yml
+	scripts/make-environment $(@D) $<
+
+$(TEST_ENV)/.installed: tests/oracles/environment.yml
+	scripts/make-environment $(@D) $<
+
+$(SHELLS_ENV)/.installed: tests/install/shells.yml
+	scripts/make-environment $(@D) $<
+
+$(BENCH_PACKAGES)/.installed: $(TEST_ENV)/.installed bench/requirements.txt
 	$(TEST_ENV)/bin/python -m pip install --quiet --no-deps --upgrade --target $(@D) -r bench/requirements.txt
 	touch $@
 
@@ -43,7 +59,7 @@ $(FAMILIES_ENV)/.installed: $(TEST_ENV)/.installed tests/families/requirements.t
 	$(@D)/bin/python -m pip install --quiet --no-deps 'ultralytics>=8.4.190,<9'
 	touch $@
 
-test: all $(TEST_ENV)/.installed
+test: all $(TEST_ENV)/.installed $(SHELLS_ENV)/.installed virtual-display
 	build/bin/boxkiln_tests --gtest_brief=1
 	if [ -e build/bin/boxkiln_cuda_tests ]; then build/bin/boxkiln_cuda_tests --gtest_brief=1; fi
 	$(TEST_ENV)/bin/python -m pytest
@@ -55,6 +71,13 @@ demo: all $(DEMO_ENV)/.installed
 	$(DEMO_ENV)/bin/python examples/demo/fetch.py demo
 	build/bin/boxkiln detect demo/detr-resnet-50.onnx demo/coffee.png -o demo/boxes.png
 
+install: all
+	cmake --install build --prefix $(PREFIX)
+
+# For another Python: make wheel PYTHON=...
+wheel:
+	$(or $(PYTHON),python3) -m pip wheel --verbose --no-deps --wheel-dir dist .
+
 bundle: all
 	scripts/make-bundle build $(ENV) build/bundle
 
@@ -62,15 +85,6 @@ bundle: all
 bench: all $(if $(PYTHON),,$(BENCH_PACKAGES)/.installed)
 	$(or $(PYTHON),PYTHONPATH=$(BENCH_PACKAGES) $(TEST_ENV)/bin/python) bench/run.py build/bin/boxkiln
 
-# `make VIDEO_ENV=` does without this, and takes the system's FFmpeg and SDL if it has their headers.
-VIDEO_ENV := $(CURDIR)/.env-video
-build/build.ninja: | $(VIDEO_ENV:=/.installed)
-
-$(CURDIR)/.env-video/.installed: scripts/video-environment.yml
-	scripts/make-environment $(@D) $<
-
-.PHONY: virtual-display
-test: virtual-display
 virtual-display:
 	scripts/install-virtual-display
 

@@ -17,5 +17,6 @@ dependencies:
   - gtest >=1.15,<2
   - yaml >=0.2.5,<0.3
   - zlib
+  - patchelf >=0.17,<1
   - ninja
   - ccache

@@ -64,6 +64,25 @@ void Arguments::example(const std::string& line) {
   app_.footer("Example: " + line);
 }
 
+std::vector<CommandEntry> Command::forms() const {
+  return {};
+}
+
+std::vector<OptionEntry> options_of(Command& command) {
+  CLI::App app;
+  Arguments arguments(app);
+  command.declare(arguments);
+  std::vector<OptionEntry> entries;
+  for (const CLI::Option* option : app.get_options()) {
+    OptionEntry& entry = entries.emplace_back();
+    for (const std::string& name : option->get_snames()) entry.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) entry.names.push_back("--" + name);
+    entry.placeholder = option->get_positional() ? option->get_name() : option->get_option_text();
+    entry.help = option->get_description();
+  }
+  return entries;
+}
+
 Command* parse_command_line(const Words& words, const std::vector<CommandEntry>& commands,
                             const std::string& program) {
   const std::string word = words.empty() ? "" : words[0];

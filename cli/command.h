@@ -52,12 +52,16 @@ inline Arguments::Take append_to(std::vector<std::string>& target) {
   return [&target](const std::string& value) { target.push_back(value); };
 }
 
+struct CommandEntry;
+
 class Command {
  public:
   virtual ~Command() = default;
   /// A command with a syntax of its own keeps the words after its name, and returns true.
   virtual bool take_words(const Words& /*words*/) { return false; }
   virtual void declare(Arguments& /*arguments*/) {}
+  /// The commands below this one, if it has any.
+  virtual std::vector<CommandEntry> forms() const;
   virtual ExitStatus run() = 0;
 };
 
@@ -76,6 +80,18 @@ CommandEntry bench_command();
 CommandEntry inspect_command();
 CommandEntry convert_command();
 CommandEntry compat_command();
+CommandEntry doctor_command();
+CommandEntry completion_command();
+std::vector<CommandEntry> all_commands();
+
+struct OptionEntry {
+  Words names;              ///< With their dashes; none for a positional argument.
+  std::string placeholder;  ///< Empty for a flag.
+  std::string help;
+};
+
+/// What the command declares.
+std::vector<OptionEntry> options_of(Command& command);
 
 /// The command to run, with its arguments taken; null once help or the version has been printed.
 Command* parse_command_line(const Words& words, const std::vector<CommandEntry>& commands,

@@ -8,12 +8,18 @@
 
 namespace boxkiln::cli {
 
-ExitStatus run_command_line(const Words& words) {
+std::vector<CommandEntry> all_commands() {
   std::vector<CommandEntry> commands;
-  for (const auto make : {build_command, detect_command, run_command, verify_command, eval_command,
-                          bench_command, inspect_command, convert_command, compat_command}) {
+  for (const auto make :
+       {build_command, detect_command, run_command, verify_command, eval_command, bench_command,
+        inspect_command, convert_command, compat_command, doctor_command, completion_command}) {
     commands.push_back(make());
   }
+  return commands;
+}
+
+ExitStatus run_command_line(const Words& words) {
+  const std::vector<CommandEntry> commands = all_commands();
   Command* command = parse_command_line(words, commands);
   return command != nullptr ? command->run() : kSuccess;
 }

@@ -10,12 +10,17 @@ class Compat final : public Command {
     return true;
   }
 
-  ExitStatus run() override {
+  std::vector<CommandEntry> forms() const override {
     std::vector<CommandEntry> forms;
     for (const auto make :
          {uff_form, onnx_form, peoplenet_form, mmdet_form, tlt_converter_form, trtexec_form})
       forms.push_back(make());
-    Command* form = parse_command_line(words_, forms, "boxkiln compat");
+    return forms;
+  }
+
+  ExitStatus run() override {
+    const std::vector<CommandEntry> commands = forms();
+    Command* form = parse_command_line(words_, commands, "boxkiln compat");
     return form != nullptr ? form->run() : kSuccess;
   }
 

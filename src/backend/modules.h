@@ -4,6 +4,11 @@
 
 namespace boxkiln {
 
+/// `kind` is "cpu" or "cuda".
+std::string module_path(const std::string& kind);
+/// Throws if it is missing, or from another build.
+const BackendModule& load_module(const std::string& kind);
+
 /// Opens "cpu", "cuda", "cuda:N", or "auto": the first GPU if one works, and otherwise the CPU.
 std::shared_ptr<const Backend> open_backend(const std::string& device);
 

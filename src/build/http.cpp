@@ -1,6 +1,7 @@
 #include "build/http.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
@@ -8,7 +9,7 @@
 #include <memory>
 
 #include "base/fail.h"
-#include "base/shared_library.h"
+#include "base/optional_library.h"
 #include "base/version.h"
 
 namespace boxkiln {
@@ -17,11 +18,13 @@ namespace {
 constexpr long kConnectSeconds = 20;
 constexpr long kStallSeconds = 60;
 constexpr long kMostRedirects = 10;
+/// CURLOPT_PROTOCOLS, by a name that is not deprecated.
+constexpr auto kProtocolsBeforeVersion785 = static_cast<CURLoption>(CURLOPTTYPE_LONG + 181);
 
 struct Curl {
   Curl() { library.function<CURLcode(long)>("curl_global_init")(CURL_GLOBAL_DEFAULT); }
 
-  SharedLibrary library{"libcurl, which downloads need", {"libcurl.so.4"}};
+  SharedLibrary library = load_optional_library("libcurl, which downloads need", "libcurl.so.4");
   CURL* (*open)() = library.function<CURL*()>("curl_easy_init");
   void (*close)(CURL*) = library.function<void(CURL*)>("curl_easy_cleanup");
   CURLcode (*set)(CURL*, CURLoption,
@@ -55,7 +58,8 @@ std::size_t receive(const char* data, std::size_t /*one*/, std::size_t size, voi
 
 void configure(const Curl& curl, CURL* handle, const HttpRequest& request) {
   curl.set(handle, CURLOPT_URL, request.url.c_str());
-  curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+  if (curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https") != CURLE_OK)
+    curl.set(handle, kProtocolsBeforeVersion785, long{CURLPROTO_HTTP | CURLPROTO_HTTPS});
   curl.set(handle, CURLOPT_USERAGENT, text("boxkiln/{}", version()).c_str());
   curl.set(handle, CURLOPT_FOLLOWLOCATION, 1L);
   curl.set(handle, CURLOPT_MAXREDIRS, kMostRedirects);
@@ -63,10 +67,8 @@ void configure(const Curl& curl, CURL* handle, const HttpRequest& request) {
   curl.set(handle, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   curl.set(handle, CURLOPT_LOW_SPEED_LIMIT, 1L);
   curl.set(handle, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
-  for (const char* variable : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
-    const char* bundle = std::getenv(variable);
-    if (bundle != nullptr && *bundle != '\0') curl.set(handle, CURLOPT_CAINFO, bundle);
-  }
+  if (const std::string bundle = certificate_bundle(); !bundle.empty())
+    curl.set(handle, CURLOPT_CAINFO, bundle.c_str());
   if (!request.bearer_token.empty()) {
     curl.set(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl.set(handle, CURLOPT_XOAUTH2_BEARER, request.bearer_token.c_str());
@@ -74,6 +76,20 @@ void configure(const Curl& curl, CURL* handle, const HttpRequest& request) {
 }
 
 }  // namespace
+
+std::string certificate_bundle() {
+  for (const char* variable : {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    const char* bundle = std::getenv(variable);
+    if (bundle != nullptr && *bundle != '\0') return bundle;
+  }
+  // Debian's, Red Hat's, SUSE's and Alpine's. A libcurl that Boxkiln carries knows none of them.
+  for (const char* bundle :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (::access(bundle, R_OK) == 0) return bundle;
+  }
+  return "";
+}
 
 HttpResponse http_get(const HttpRequest& request) {
   static const Curl curl;

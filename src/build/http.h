@@ -20,4 +20,8 @@ struct HttpResponse {
 /// Follows redirects. Throws if no whole answer comes. libcurl is loaded by the first call.
 HttpResponse http_get(const HttpRequest& request);
 
+/// The file of the authorities that HTTPS trusts: the one that the environment names, or else the system's.
+/// Empty if there is neither.
+std::string certificate_bundle();
+
 }  // namespace boxkiln

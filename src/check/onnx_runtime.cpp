@@ -3,7 +3,6 @@
 #include <onnxruntime/core/session/onnxruntime_c_api.h>
 
 #include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -11,7 +10,7 @@
 
 #include "base/convert.h"
 #include "base/files.h"
-#include "base/shared_library.h"
+#include "base/optional_library.h"
 
 namespace boxkiln {
 namespace {
@@ -28,29 +27,10 @@ constexpr std::array kElementTypes{
     ONNX_TENSOR_ELEMENT_DATA_TYPE_INT16,  ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT16,
     ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT32, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT64};
 
-/// The working directory is taken off Python's path first: a library must not be loaded from there.
-constexpr const char* kFindWheel =
-    "python3 -c 'import sys; sys.path = [p for p in sys.path if p]; import glob, importlib.util as u; "
-    "folder = glob.escape(u.find_spec(\"onnxruntime\").submodule_search_locations[0]); "
-    "print(glob.glob(folder + \"/capi/libonnxruntime.so*\")[0], end=\"\")' 2>/dev/null </dev/null";
-
-std::string library_of_python_wheel() {
-  const std::unique_ptr<FILE, int (*)(FILE*)> python(::popen(kFindWheel, "r"), ::pclose);
-  std::array<char, 4096> path{};
-  return python && std::fgets(path.data(), path.size(), python.get()) != nullptr ? path.data() : "";
-}
-
 SharedLibrary find_library() {
   const char* chosen = std::getenv("BOXKILN_ONNXRUNTIME");
   if (chosen != nullptr && *chosen != '\0') return {"the library that BOXKILN_ONNXRUNTIME names", {chosen}};
-  try {
-    return {"ONNX Runtime", {"libonnxruntime.so.1"}};
-  } catch (const Error& error) {
-    const std::string wheel = library_of_python_wheel();
-    if (!wheel.empty()) return {"ONNX Runtime", {wheel}};
-    fail_system("{}; run `pip install onnxruntime`, or name the library in BOXKILN_ONNXRUNTIME",
-                error.what());
-  }
+  return load_optional_library("ONNX Runtime", "libonnxruntime.so.1");
 }
 
 const OrtApiBase& api_base() {
