@@ -1,0 +1,3 @@
+from _boxkiln_command import main
+
+main()
