@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "../console.h"
 #include "../values.h"
@@ -23,7 +24,8 @@ class TltConverter final : public Translation {
     arguments.option("-d", "C,H,W", "The input's size", store_in(size_));
     arguments.option("-o", "NAME,...", "The outputs", store_in(outputs_));
     arguments.option("-e", "ENGINE", "saved.engine by default", store_in(engine_));
-    arguments.option("-t", "fp32|fp16", "fp32 by default", store_in(precision_));
+    arguments.option("-t", "fp32|fp16|int8", "fp32 by default", store_in(precision_));
+    arguments.option("-c", "FILE", "The calibration cache for int8; cal.bin by default", store_in(cache_));
     arguments.option("-p", "NAME,MIN,OPT,MAX", "An input's shapes, each like 1x3x544x960",
                      append_to(profiles_), Arguments::Values::repeated);
     arguments.option("-m", "N", "The largest batch; 16 by default", store_batch(batch_));
@@ -35,8 +37,7 @@ class TltConverter final : public Translation {
                        [=](const std::string&) { print_notice(text("{} has no effect: {}", flag, reason)); });
     };
     needless("-k", "KEY", "the ONNX release is not encrypted");
-    needless("-c", "FILE", "this version has no int8");
-    needless("-b", "N", "this version has no int8");
+    needless("-b", "N", "the scales come from the calibration cache");
     needless("-u", "CORE", "Boxkiln does not use the DLA");
     arguments.flag("-s", strict_, "No effect: the precision is always the one asked for");
     arguments.example("boxkiln compat tlt-converter peoplenet.onnx -d 3,544,960 -e peoplenet.engine -m 1");
@@ -44,7 +45,7 @@ class TltConverter final : public Translation {
 
   ExitStatus translate() override {
     if (strict_) print_notice("-s has no effect: the precision is always the one asked for");
-    Words model{model_, "--precision", precision_, "--workspace", workspace_};
+    Words model{model_, "--workspace", workspace_};
     for (const std::string& name : outputs_.empty() ? Words() : split(outputs_, ','))
       model = model + Words{"--output-name", name};
     const Graph graph = parse_model(model + common()).read().contents.graph;
@@ -52,11 +53,23 @@ class TltConverter final : public Translation {
     const Words own_batch = profiles_.empty() ? sized(graph, own_batch_of(graph)) : profile_shapes(graph);
     if (recipe_fits(parse_model(model + own_batch + common()), Recipe::load("detectnet")))
       model = model + Words{"--recipe", "detectnet"};
+    model = model + precision(parse_model(model + common()));
     if (!profiles_.empty()) return build(model + own_batch, engine_);
     // Whoever names no batch most likely brings one picture at a time.
     const Words batched = batch_.empty() ? Words{"--batch", "16"} + sized(graph, "1")
                                          : Words{"--batch", batch_} + sized(graph, batch_);
     return build_with_batch(model, batched, own_batch, engine_);
+  }
+
+  Words precision(const ModelOptions& model) const {
+    constexpr const char* kUsualCache = "cal.bin";
+    if (precision_ != "int8") {
+      if (!cache_.empty()) print_notice("-c has no effect without -t int8");
+      return {"--precision", precision_};
+    }
+    std::error_code ignored;
+    const bool takes_usual = cache_.empty() && std::filesystem::exists(kUsualCache, ignored);
+    return int8_options(model, takes_usual ? kUsualCache : cache_, "-c FILE");
   }
 
   static std::string own_batch_of(const Graph& graph) {
@@ -98,6 +111,7 @@ class TltConverter final : public Translation {
   std::string outputs_;
   std::string engine_ = "saved.engine";
   std::string precision_ = "fp32";
+  std::string cache_;
   std::string batch_;
   std::string workspace_ = "1GiB";
   Words profiles_;

@@ -7,6 +7,7 @@
 #include "../values.h"
 #include "backend/modules.h"
 #include "detect/network.h"
+#include "graph/ops/linear_quantization.h"
 #include "recipe/decoder.h"
 
 namespace boxkiln::cli {
@@ -91,6 +92,25 @@ bool recipe_fits(const ModelOptions& model, const Recipe& recipe) {
     if (error.kind() == ErrorKind::system) throw;
     return false;
   }
+}
+
+bool has_own_scales(const ModelOptions& model) {
+  const EngineContents contents = model.read().contents;
+  return contents.settings.precision == Precision::int8 || carries_scales(contents.graph);
+}
+
+Words int8_options(const ModelOptions& model, const std::string& cache, std::string_view cache_flag) {
+  if (has_own_scales(model)) {
+    if (!cache.empty()) print_notice(text("{} is not used: the model has scales of its own", cache));
+    return {"--precision", "int8"};
+  }
+  if (cache.empty()) {
+    fail_input(
+        "{}: int8 needs scales, and it has none; give a calibration cache with {}, or use `boxkiln build "
+        "--precision int8 --calibrate DIR`",
+        model.read().name, cache_flag);
+  }
+  return {"--precision", "int8", "--calibration-cache", cache};
 }
 
 Arguments::Take store_precision_bits(std::string& precision) {

@@ -26,6 +26,12 @@ ModelOptions parse_model(const Words& words);
 /// Whether the recipe suits the network's inputs and outputs. Nothing is compiled.
 bool recipe_fits(const ModelOptions& model, const Recipe& recipe);
 
+/// Whether a model was quantised elsewhere, or an engine calibrated.
+bool has_own_scales(const ModelOptions& model);
+/// The native options for int8 with a TensorRT calibration cache, or with the model's own scales if `cache`
+/// is empty. Where there are none, the error asks for the other tool's `cache_flag`.
+Words int8_options(const ModelOptions& model, const std::string& cache, std::string_view cache_flag);
+
 /// Takes "32" or "16", for "fp32" or "fp16".
 Arguments::Take store_precision_bits(std::string& precision);
 /// Checks that the value is a batch size.

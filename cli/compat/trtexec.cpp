@@ -12,7 +12,8 @@ namespace {
 
 constexpr const char* kHelp =
     "Usage: boxkiln compat trtexec --onnx=FILE | --uff=FILE | --loadEngine=FILE [--FLAG[=VALUE]...]\n\n"
-    "Building   --saveEngine --force --fp16 --noTF32 --workspace --memPoolSize --plugins --skipInference\n"
+    "Building   --saveEngine --force --workspace --memPoolSize --plugins --skipInference\n"
+    "Precision  --fp16 --int8 --calib --best --noTF32\n"
     "Shapes     --minShapes --optShapes --maxShapes --shapes\n"
     "UFF        --uffInput --uffNHWC --output --maxBatch --batch\n"
     "Running    --device=N|cpu --warmUp --duration --iterations --avgRuns --percentile --loadInputs\n"

@@ -24,8 +24,8 @@ constexpr Needless kNeedless[] = {
     {"noDataTransfers includeDataTransfers",
      "data stays on the device; `boxkiln bench --image` times whole calls"},
     {"timingCacheFile", "timings are kept in the cache folder"},
-    {"calib calibProfile minShapesCalib optShapesCalib maxShapesCalib bf16 fp8 int4",
-     "this version has only fp32, tf32 and fp16"},
+    {"calibProfile minShapesCalib optShapesCalib maxShapesCalib", "a calibration cache serves every shape"},
+    {"bf16 fp8 int4", "Boxkiln has only fp32, tf32, fp16 and int8"},
     {"inputIOFormats outputIOFormats", "inputs and outputs keep the model's layout, and floats are fp32"},
     {"separateProfileRun", "profiling is always a run of its own"},
     {"streams infStreams threads maxAuxStreams idleTime useSpinWait noSpinWait",
@@ -145,14 +145,15 @@ Words device_and_plugins(Flags& flags) {
 }
 
 /// An engine keeps its own unless a flag asks for another.
-Words precision(Flags& flags, bool is_engine) {
-  bool half = flags.take_switch("fp16");
+Words precision(Flags& flags, const ModelOptions& model, bool is_engine) {
+  const bool best = flags.take_switch("best");
+  const bool half = flags.take_switch("fp16") || best;
   const bool strict = flags.take_switch("noTF32");
-  if (flags.take_switch("best")) {
-    print_notice("--best means fp16: this version has no int8");
-    half = true;
-  }
-  if (flags.take_switch("int8")) print_notice("--int8 has no effect: this version has no int8");
+  const std::string cache = flags.take("calib");
+  if (flags.take_switch("int8") || (best && (!cache.empty() || has_own_scales(model))))
+    return int8_options(model, cache, "--calib=FILE");
+  if (best) print_notice("--best means fp16: int8 needs a quantised model or --calib=FILE");
+  if (!cache.empty()) print_notice("--calib has no effect without --int8");
   if (is_engine && !half && !strict) return {};
   return {"--precision", half ? "fp16" : strict ? "fp32" : "tf32"};
 }
@@ -244,10 +245,11 @@ TrtexecPlan translate_trtexec(const Words& words) {
   TrtexecPlan plan;
   const bool is_engine = choose_model(flags, plan);
   plan.where = device_and_plugins(flags);
-  add_for_any_shape(plan, precision(flags, is_engine));
   add_for_any_shape(plan, workspace(flags));
   add_shapes(flags, plan);
   add_uff_options(flags, plan);
+  const ModelOptions model = parse_model(Words{plan.model} + plan.build_options + plan.where);
+  add_for_any_shape(plan, precision(flags, model, is_engine));
   plan.saved_engine = flags.take("saveEngine");
   plan.force = flags.take_switch("force");
   plan.skip_inference = flags.take_switch("buildOnly");

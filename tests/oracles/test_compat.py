@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import struct
 
 import mmdet_models
 import numpy as np
@@ -13,6 +14,7 @@ import uff_files
 from onnx import helper
 from PIL import Image
 from plugin_models import detections_of
+from quantized_models import Writer, quantize
 from test_detectnet import Scene, assert_matched
 
 TENSORRT_PLAN = b"ftrt" + bytes(60)
@@ -168,7 +170,8 @@ def test_the_converter_takes_profiles_and_explains_what_it_cannot_do(here, tmp_p
         "m.onnx -p x,1x3x8x8": "NAME,MIN,OPT,MAX",
         "m.onnx -d 3,8": "C,H,W",
         "m.onnx -d 3,9,8": "declared as",
-        "m.onnx -t int8": "no int8",
+        "m.onnx -t int8": "give a calibration cache with -c FILE",
+        "m.onnx -t int8 -c m.etlt": "not a TensorRT calibration cache",
     }.items():
         assert words in here(f"compat tlt-converter {arguments}", status=2).stderr
 
@@ -237,10 +240,10 @@ def test_trtexec_builds_times_and_reports(here, tmp_path):
     shapes = "--minShapes=\"'x:0':1x3x8x8\" --optShapes=x:0:2x3x8x8 --maxShapes=x:0:4x3x8x8"
     built = here(
         f"compat trtexec --onnx=m.onnx --saveEngine=m.plan --noTF32 {shapes} --memPoolSize=workspace:64 "
-        "--explicitBatch --useDLACore=0 --int8 --buildOnly"
+        "--explicitBatch --useDLACore=0 --calib=x --buildOnly"
     )
     assert "--workspace 64MiB" in native_commands(built)[0]
-    assert all(f"--{flag} has no effect" in built.stderr for flag in ("explicitBatch", "useDLACore", "int8"))
+    assert all(f"--{flag} has no effect" in built.stderr for flag in ("explicitBatch", "useDLACore", "calib"))
     assert "Performance summary" not in built.stdout
 
     images = np.random.default_rng(0).normal(size=(3, 3, 8, 8)).astype(np.float32)
@@ -268,6 +271,39 @@ def test_trtexec_builds_times_and_reports(here, tmp_path):
     assert len(json.loads((tmp_path / "profile.json").read_text())) == len(layers) + 1
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "trtexec --onnx=m.onnx --int8 --fp16 --calib=cal.bin --saveEngine=m.plan --duration=0 --warmUp=0",
+        "trtexec --onnx=m.onnx --best --calib=cal.bin --saveEngine=m.plan --skipInference",
+        "tlt-converter m.onnx -t int8 -c cal.bin -m 1 -e m.plan",
+        "tlt-converter m.onnx -t int8 -m 1 -e m.plan",
+    ],
+)
+def test_a_calibration_cache_gives_int8_its_scales(here, run_network, device, tmp_path, line):
+    net = Writer()
+    model = net.save(tmp_path / "m.onnx", [1, 32, 8, 8], [net.conv("x", 32, 32, 3)])
+    step = 1 / 127
+    (tmp_path / "cal.bin").write_text(f"TRT-8601-EntropyCalibration2\nx: {struct.pack('>f', step).hex()}\n")
+    here(f"compat {line}")
+    assert stored(here, "m.plan")["int8_share"] == 1
+    # Half of these are beyond the cache's range, so only its scale gives this result.
+    x = np.random.default_rng(0).uniform(-2, 2, (1, 32, 8, 8)).astype(np.float32)
+    (wanted,) = onnxruntime.InferenceSession(model).run(None, {"x": x.clip(-1, 1)})
+    (actual,) = run_network(tmp_path / "m.plan", {"x": x}, "--device", device)
+    assert abs(actual - wanted).max() < 0.02 * abs(wanted).max()
+
+
+def test_trtexec_uses_a_models_own_scales_and_invents_none(here, tmp_path):
+    write_classifier(tmp_path / "m.onnx")
+    quantize(tmp_path / "m.onnx", tmp_path / "q.onnx", [{"x:0": np.ones((1, 3, 8, 8), np.float32)}])
+    result = here("compat trtexec --onnx=q.onnx --int8 --calib=other.bin --saveEngine=q.plan --skipInference")
+    assert "other.bin is not used" in result.stderr
+    assert stored(here, "q.plan")["int8_share"] == 1
+    here("compat trtexec --loadEngine=q.plan --int8 --skipInference")
+    assert "--best means fp16" in here("compat trtexec --onnx=m.onnx --best --skipInference").stderr
+
+
 def test_trtexec_takes_the_uff_flags(here, corpus):
     model = corpus / "uff/all_cnn.uff"
     output = stored(here, f"{model} --shape 1x1x28x28")["outputs"][0]["name"]
@@ -284,6 +320,8 @@ def test_trtexec_fails_with_its_marker(here, tmp_path):
         "--onnx=m.onnx --fp61": "Unknown option: --fp61",
         "--onnx m.onnx": "attached with =",
         "--fp16": "--onnx=FILE",
+        "--onnx=m.onnx --int8": "give a calibration cache with --calib=FILE",
+        "--onnx=m.onnx --int8 --calib=lost.cache": "lost.cache",
         "--deploy=a.prototxt": "Caffe",
         "--loadEngine=old.plan": "TensorRT plan",
         "--onnx=m.onnx --saveEngine=old.plan": "--force",
