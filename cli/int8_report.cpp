@@ -25,8 +25,8 @@ std::string describe_int8(const Engine& engine, const Program& program, std::siz
   if (share == 0 && engine.precision() != Precision::int8) return {};
   std::vector<std::string> lines{text("int8_share: {:.3f} of the multiply-adds", share)};
   if (const std::optional<GateRecord>& gate = contents.gate) {
-    lines.push_back(text("  agreement with fp32: {:.3f}, over {} boxes in {} pictures that were held back",
-                         gate->agreement, gate->boxes, gate->pictures));
+    lines.push_back(text("  agreement with fp32: {:.3f} (pictures held back: {}, boxes: {})", gate->agreement,
+                         gate->pictures, gate->boxes));
     lines.push_back(gate->returned_layers.empty()
                         ? "  layers returned to float: none"
                         : describe_names("layers returned to float", gate->returned_layers, most));

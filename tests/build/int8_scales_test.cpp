@@ -142,6 +142,7 @@ TEST(Int8Agreement, CountsMovedLostAndInventedBoxes) {
     return sum.value();
   };
   EXPECT_DOUBLE_EQ(agreement({box}), 1);
+  EXPECT_DOUBLE_EQ(agreement({box, {0, "", 0.7F, {5, 5, 5, 5}}}), 1);
   EXPECT_NEAR(agreement({{0, "", 0.7F, {0, 0, 10, 8}}}), 0.8 * 0.9, 1e-6);
   EXPECT_NEAR(agreement({box, {0, "", 0.4F, {20, 20, 30, 30}}}), 1.3 / 1.55, 1e-6);
   EXPECT_EQ(agreement({{1, "", 0.8F, box.box}}), 0);

@@ -9,10 +9,9 @@
 namespace boxkiln::int8 {
 namespace {
 
-/// IoU is 0 for a box with no area, even against itself.
-float likeness(const Box& a, const Box& b) {
-  const bool is_same = a.x1 == b.x1 && a.y1 == b.y1 && a.x2 == b.x2 && a.y2 == b.y2;
-  return is_same ? 1 : intersection_over_union(a, b);
+/// A box with no area overlaps nothing, not even itself, so it cannot count.
+bool has_area(const Detection& detection) {
+  return detection.box.x2 > detection.box.x1 && detection.box.y2 > detection.box.y1;
 }
 
 }  // namespace
@@ -26,19 +25,21 @@ Agreement::Agreement(const Recipe& recipe) : recipe_(recipe) {
 }
 
 bool Agreement::shows_any(std::span<const Detection> found) const {
-  return !found.empty() && found[0].score > threshold_;
+  return std::ranges::any_of(found,
+                             [&](const Detection& box) { return box.score > threshold_ && has_area(box); });
 }
 
 std::int64_t Agreement::credit(std::span<const Detection> boxes, std::span<const Detection> others) {
   std::int64_t counted = 0;
-  for (const Detection& box : boxes.first(std::min(boxes.size(), kMostScoredBoxes))) {
-    if (box.score <= threshold_ / 2) break;
+  for (const Detection& box : boxes) {
+    if (box.score <= threshold_ / 2 || counted == kMostScoredBoxes) break;
+    if (!has_area(box)) continue;
     const float score = std::min(box.score, 1.0F);
     float best = 0;
     for (const Detection& other : others) {
       if (other.class_id == box.class_id)
-        best = std::max(best,
-                        likeness(box.box, other.box) * (1 - std::abs(score - std::min(other.score, 1.0F))));
+        best = std::max(best, intersection_over_union(box.box, other.box) *
+                                  (1 - std::abs(score - std::min(other.score, 1.0F))));
     }
     const double weight = score - threshold_ / 2;
     earned_ += weight * best;

@@ -13,6 +13,8 @@ namespace {
 
 /// Two for the gate, and three for each half of the survey.
 constexpr int kLeastPictures = 8;
+/// With fewer, one near tie moves the agreement by more than most drops allow.
+constexpr int kEnoughBoxes = 20;
 
 Network network_of(const Engine& engine, std::span<const Shape> shapes) {
   Network network(engine.state(), shapes);
@@ -55,6 +57,11 @@ class Calibration {
       return;
     }
     Gate::Verdict verdict = gate_.admit(std::move(layers), max_drop);
+    if (verdict.record.boxes < kEnoughBoxes && load_.notice) {
+      load_.notice(
+          text("{}: the model finds little in these pictures, so the agreement rests on fewer than {} boxes",
+               folder, kEnoughBoxes));
+    }
     contents.settings.scales = table_of(verdict.layers);
     contents.gate = std::move(verdict.record);
   }

@@ -1,6 +1,6 @@
 #include "build/int8/gate.h"
 
-#include <ranges>
+#include <numeric>
 
 #include "base/check_failure.h"
 #include "base/fail.h"
@@ -126,12 +126,12 @@ Gate::Verdict Gate::return_layers(std::vector<Candidate> layers, double max_drop
   int most = 0;
   while (most < std::ssize(layers) && share_of(std::span(layers).subspan(most + 1)) >= kLeastShare) ++most;
 
-  const auto counts = std::views::iota(0, most);
-  int count = static_cast<int>(
-      std::ranges::partition_point(
-          counts,
-          [&](int returned) { return !meets(measure(mixer.with(without_first(returned))), max_drop); }) -
-      counts.begin());
+  std::vector<int> counts(most);
+  std::iota(counts.begin(), counts.end(), 0);
+  const auto falls_short = [&](int returned) {
+    return !meets(measure(mixer.with(without_first(returned))), max_drop);
+  };
+  int count = static_cast<int>(std::ranges::partition_point(counts, falls_short) - counts.begin());
   // The real engine rounds a little otherwise, above all where its float layers are FP16.
   double best = first_agreement;
   for (int left = kMostTrials - 1;; --left) {
