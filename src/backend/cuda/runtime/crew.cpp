@@ -1,9 +1,9 @@
 #include "backend/cuda/runtime/crew.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <map>
+
+#include "base/cores.h"
 
 namespace boxkiln::cuda {
 namespace {
@@ -18,17 +18,13 @@ void pause() {
 #endif
 }
 
-int usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
-
 }  // namespace
 
 std::shared_ptr<Crew> Crew::shared(int threads) {
   static std::mutex mutex;
   static std::map<int, std::weak_ptr<Crew>> crews;
-  threads = std::clamp(threads > 0 ? std::min(threads, usable_cores()) : usable_cores() / 2, 1, kMostThreads);
+  const int cores = available_cores();
+  threads = std::clamp(threads > 0 ? std::min(threads, cores) : cores / 2, 1, kMostThreads);
   const std::lock_guard lock(mutex);
   std::shared_ptr<Crew> crew = crews[threads].lock();
   if (!crew) crews[threads] = crew = std::make_shared<Crew>(threads);
@@ -51,7 +47,7 @@ Crew::~Crew() {
 
 void Crew::run(int count, const std::function<void(int)>& task) {
   std::unique_lock lock(in_use_, std::defer_lock);
-  if (count == 1 || !lock.try_lock()) {
+  if (count == 1 || this_thread_shares_cores() || !lock.try_lock()) {
     for (int index = 0; index < count; ++index) task(index);
     return;
   }

@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/cores.h"
 #include "base/fail.h"
 #include "boxkiln/retry.h"
 
@@ -93,6 +94,12 @@ void copy_on(CUstream stream, void* to, const void* from, std::size_t bytes) {
             stream);
 }
 
+Event make_event(const Device& device, unsigned flags) {
+  CUevent event = nullptr;
+  CUDA_CALL(cuEventCreate, &event, flags);
+  return own(device, event, driver().cuEventDestroy);
+}
+
 Stream::Stream(const Device& device) : device_(device) {
   const DeviceScope scope(device);
   CUstream stream = nullptr;
@@ -101,6 +108,12 @@ Stream::Stream(const Device& device) : device_(device) {
 }
 
 void Stream::wait() const {
+  if (this_thread_shares_cores()) {
+    // Waiting for a stream spins, but an event can put the thread to sleep.
+    const auto end = make_event(device_, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING);
+    CUDA_CALL(cuEventRecord, end.get(), handle());
+    CUDA_CALL(cuEventSynchronize, end.get());
+  }
   CUDA_CALL(cuStreamSynchronize, handle());
 }
 
@@ -139,12 +152,8 @@ void Stream::play(const Recording& recording) const {
 }
 
 std::vector<double> Stream::time(const Recording& recording, int repeats) const {
-  std::vector<std::shared_ptr<CUevent_st>> marks;
-  for (int mark = 0; mark <= repeats; ++mark) {
-    CUevent event = nullptr;
-    CUDA_CALL(cuEventCreate, &event, CU_EVENT_DEFAULT);
-    marks.push_back(own(device_, event, driver().cuEventDestroy));
-  }
+  std::vector<Event> marks;
+  for (int mark = 0; mark <= repeats; ++mark) marks.push_back(make_event(device_, CU_EVENT_DEFAULT));
   // The first play is not timed; it keeps the GPU busy while the next is submitted.
   for (const auto& mark : marks) {
     play(recording);

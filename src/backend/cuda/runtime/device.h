@@ -54,6 +54,9 @@ inline CUdeviceptr address_of(const Memory& memory) {
 /// Either side may be on the host or on the device.
 void copy_on(CUstream stream, void* to, const void* from, std::size_t bytes);
 
+using Event = std::shared_ptr<CUevent_st>;
+Event make_event(const Device& device, unsigned flags);
+
 using Recording = std::shared_ptr<CUgraphExec_st>;
 
 /// Its members need the device to be current.

@@ -12,9 +12,7 @@ class CudaQueue final : public Queue {
  public:
   explicit CudaQueue(const Device& device) : device_(device), own_stream_(device) {
     const DeviceScope scope(device);
-    CUevent event = nullptr;
-    CUDA_CALL(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-    finished_ = own(device, event, driver().cuEventDestroy);
+    finished_ = make_event(device, CU_EVENT_DISABLE_TIMING);
   }
 
   void* own_stream() override { return own_stream_.handle(); }
@@ -72,7 +70,7 @@ class CudaQueue final : public Queue {
 
   const Device& device_;
   Stream own_stream_;
-  std::shared_ptr<CUevent_st> finished_;
+  Event finished_;
   CUstream stream_ = nullptr;
   CUresult ended_ = CUDA_SUCCESS;
 };

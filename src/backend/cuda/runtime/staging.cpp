@@ -28,6 +28,8 @@ void Staging::stage(std::span<Frame> frames) {
 
 void Staging::Passage::reserve(const Device& device, std::size_t wanted) {
   if (wanted <= bytes) return;
+  // Freeing waits for all that the GPU is doing, so pictures that grow a little must not cause it.
+  wanted = std::max(wanted, bytes + bytes / 2);
   pinned = allocate_pinned(device, wanted);
   on_device = allocate_on_device(device, wanted);
   bytes = wanted;
