@@ -7,9 +7,9 @@
 #include "boxkiln/plugin_loading.h"
 #include "build/calibrate.h"
 #include "build/hub.h"
+#include "build/preset_names.h"
 #include "console.h"
 #include "recipe/built_in.h"
-#include "recipe/recognition/recognize.h"
 #include "recipe/spec.h"
 #include "values.h"
 
@@ -40,16 +40,6 @@ Recipe with_channels(const Recipe& recipe, const std::string& order) {
   RecipeSpec spec = spec_of(recipe);
   spec.input.channels = order == "bgr" ? PixelFormat::bgr : PixelFormat::rgb;
   return make_recipe(spec);
-}
-
-/// A user who names the preset can do without a note that cannot be read.
-Recipe with_names_of(const ModelSource& source, const Recipe& preset) {
-  try {
-    return with_own_names(preset, source.contents.notes);
-  } catch (const Error& error) {
-    print_notice(text("{}: going on without its class names: {}", source.name, error.what()));
-    return preset;
-  }
 }
 
 }  // namespace
@@ -142,8 +132,12 @@ bool ModelOptions::changes_recipe() const {
          agnostic_ || !channels_.empty();
 }
 
-ModelSource ModelOptions::read() const {
+void ModelOptions::load_plugins() const {
   for (const std::string& plugin : plugins_) with_subject("--plugin", [&] { load_plugin(plugin); });
+}
+
+ModelSource ModelOptions::read() const {
+  load_plugins();
   return read_source(locate(model_), load_, build_);
 }
 
@@ -161,7 +155,7 @@ BuildOptions ModelOptions::build_for(const ModelSource& source) const {
   if (!build.calibration_cache.empty()) build.calibration_cache = locate(build.calibration_cache);
   if (!recipe_.empty()) build.recipe = Recipe::load(locate_unless_built_in(recipe_, recipe_presets()));
   if (build.recipe && find_built_in(recipe_presets(), recipe_) && !overrides_.labels)
-    build.recipe = with_names_of(source, *build.recipe);
+    build.recipe = with_names_of(source, *build.recipe, load_);
   if (!changes_recipe()) return build;
   if (!build.recipe) build.recipe = recipe_of(source, build, load_, overrides_);
   RecipeOverrides overrides = overrides_;

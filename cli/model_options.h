@@ -25,6 +25,7 @@ class ModelOptions {
 
   /// Where an input file is, with the help of --data-dir.
   std::string locate(const std::string& path) const;
+  void load_plugins() const;
   /// Loads the plugins first.
   ModelSource read() const;
   Engine open(ModelSource source) const;
