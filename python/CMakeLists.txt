@@ -1,0 +1,31 @@
+# The package is put together in the build tree's python/, for one interpreter; from 3.12 on, it serves later ones too.
+if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.env-python/bin/python)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.env-python/bin/python)
+endif()
+if(NOT Python_EXECUTABLE)
+  return()
+endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+if(Python_VERSION VERSION_GREATER_EQUAL 3.12 AND NOT TARGET Python::SABIModule)
+  # CMake knows this target from 3.26 on. On Linux it is only the headers.
+  add_library(Python::SABIModule INTERFACE IMPORTED)
+  target_link_libraries(Python::SABIModule INTERFACE Python::Module)
+  set(Python_SOSABI abi3)
+endif()
+if(NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/boxkiln)
+boxkiln_sources(python_sources core)
+nanobind_add_module(boxkiln_python STABLE_ABI NB_SUPPRESS_WARNINGS ${python_sources})
+set_target_properties(boxkiln_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+target_link_libraries(boxkiln_python PRIVATE boxkiln)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/boxkiln CONFIGURE_DEPENDS boxkiln/*.py boxkiln/*.pyi boxkiln/py.typed)
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/boxkiln/${module} ${package}/${module} SYMBOLIC)
+endforeach()

@@ -1,0 +1,13 @@
+import os
+from typing import TypeAlias
+
+from ._errors import InvalidInputError
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+def encode_path(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InvalidInputError(f"{path!r}: a file's name cannot hold a null character")
+    return encoded

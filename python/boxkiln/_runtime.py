@@ -1,0 +1,160 @@
+"""Running an engine's bare network."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, overload
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _core
+from ._dlpack import SupportsDLPack
+from ._engine import Engine, TensorInfo
+from ._errors import InvalidInputError
+from ._tensors import DeviceTensor, Place, place_in_device_memory, place_of_array
+
+_T = TypeVar("_T")
+_OnDevice: TypeAlias = DeviceTensor | SupportsDLPack
+DeviceTensors: TypeAlias = Sequence[_OnDevice] | Mapping[str, _OnDevice]
+
+
+def _handle_of(stream: Any) -> int:
+    if stream is None:
+        return 0
+    if hasattr(stream, "__cuda_stream__"):
+        protocol = stream.__cuda_stream__
+        return int((protocol() if callable(protocol) else protocol)[1])
+    for name in ("cuda_stream", "handle", "ptr"):  # PyTorch, PyCUDA and CuPy.
+        if hasattr(stream, name):
+            return int(getattr(stream, name))
+    try:
+        return operator.index(stream)
+    except TypeError:
+        raise TypeError(f"expected a CUDA stream or its handle, got {type(stream).__name__}") from None
+
+
+def _in_order(tensors: Sequence[_T] | Mapping[str, _T], ports: list[TensorInfo]) -> Sequence[_T]:
+    if isinstance(tensors, Mapping):
+        names = [port.name for port in ports]
+        if set(tensors) != set(names):
+            raise InvalidInputError(f"expected tensors named {names}, but got {list(tensors)}")
+        return [tensors[name] for name in names]
+    if not isinstance(tensors, Sequence):
+        raise TypeError(
+            f"expected a list of tensors, or a dict of them by name, got {type(tensors).__name__}"
+        )
+    return tensors
+
+
+class Buffers:
+    """Pinned host memory and device memory for each of an engine's inputs and outputs. On a CPU they are one.
+
+    They have the shapes that the engine is tuned for, unless `shapes` gives one for each input.
+    """
+
+    def __init__(self, engine: Engine, shapes: Sequence[Sequence[int]] | None = None) -> None:
+        self._native = _core.Buffers(engine._native, shapes)
+
+    def set_shapes(self, shapes: Sequence[Sequence[int]]) -> None:
+        """For the next calls. A tensor keeps its memory and contents unless it outgrows them."""
+        self._native.set_shapes(shapes)
+
+    def set_batch(self, batch: int) -> None:
+        """The same, changing only the first axis of each input that may vary there."""
+        self._native.set_batch(batch)
+
+    @property
+    def inputs(self) -> tuple[npt.NDArray[Any], ...]:
+        """The host memory itself, in the current shapes."""
+        return tuple(self._native.on_host(False))
+
+    @property
+    def outputs(self) -> tuple[npt.NDArray[Any], ...]:
+        """The same. One whose size depends on the data is empty until a call has filled it."""
+        return tuple(self._native.on_host(True))
+
+    @property
+    def device_inputs(self) -> tuple[DeviceTensor, ...]:
+        return tuple(DeviceTensor(*place) for place in self._native.on_device(False))
+
+    @property
+    def device_outputs(self) -> tuple[DeviceTensor, ...]:
+        return tuple(DeviceTensor(*place) for place in self._native.on_device(True))
+
+
+class Context:
+    """Working memory for an engine's bare network. Its calls run one after another, from any thread."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._inputs = engine.inputs
+        self._native = _core.Context(engine._native)
+
+    @overload
+    def run(self, inputs: Buffers, /) -> None: ...
+    @overload
+    def run(
+        self, inputs: Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike], /
+    ) -> list[npt.NDArray[Any]]: ...
+    def run(
+        self, inputs: Buffers | Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike], /
+    ) -> list[npt.NDArray[Any]] | None:
+        """Runs to the end: from host arrays to new ones, or from a Buffers' inputs to its outputs."""
+        if isinstance(inputs, Buffers):
+            self._native.run_buffers(inputs._native, None)
+            return None
+        arrays = [np.asarray(array) for array in _in_order(inputs, self._inputs)]
+        arrays = [np.require(array, array.dtype.newbyteorder("="), ["C", "A"]) for array in arrays]
+        return self._native.run_arrays([place_of_array(array) for array in arrays])
+
+    @overload
+    def enqueue(self, inputs: Buffers, /, *, stream: object = None) -> None: ...
+    @overload
+    def enqueue(
+        self, inputs: DeviceTensors, outputs: DeviceTensors, /, *, stream: object = None
+    ) -> list[tuple[int, ...]]: ...
+    def enqueue(
+        self,
+        inputs: Buffers | DeviceTensors,
+        outputs: DeviceTensors | None = None,
+        /,
+        *,
+        stream: object = None,
+    ) -> list[tuple[int, ...]] | None:
+        """Puts a run on a CUDA stream, by default CUDA's default one. A CPU does the work at once.
+
+        Buffers are copied to the device and back. Your own tensors stay on it, and the results' shapes are
+        returned. Keep the memory alive, and leave it alone, until the stream has finished with it.
+        """
+        handle = _handle_of(stream)
+        if isinstance(inputs, Buffers) and outputs is None:
+            self._native.run_buffers(inputs._native, handle)
+            return None
+        if isinstance(inputs, Buffers) or outputs is None:
+            raise TypeError("enqueue takes Buffers, or inputs and outputs; give the stream as stream=")
+        owners: list[object] = []
+        sources = self._places(_in_order(inputs, self._inputs), "input", handle, owners)
+        ports = self._engine.outputs if isinstance(outputs, Mapping) else []
+        targets = self._places(_in_order(outputs, ports), "output", handle, owners)
+        return [tuple(shape) for shape in self._native.enqueue(sources, targets, handle)]
+
+    def wait(self) -> None:
+        """Blocks until all that was enqueued is done, and raises if it met a fault."""
+        self._native.wait()
+
+    def _places(
+        self, tensors: Sequence[_OnDevice], role: str, stream: int, owners: list[object]
+    ) -> list[Place]:
+        places = []
+        for index, tensor in enumerate(tensors):
+            try:
+                place, owner = place_in_device_memory(
+                    tensor, self._engine.device, stream, is_written=role == "output"
+                )
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{role} {index}: {error}") from None
+            places.append(place)
+            owners.append(owner)
+        return places

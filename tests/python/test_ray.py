@@ -1,0 +1,151 @@
+import os
+import runpy
+import signal
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import boxkiln
+import numpy as np
+import pytest
+
+# Ray reads these as it is imported. With no cluster allowed, it keeps to the loopback address.
+os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+ray = pytest.importorskip("ray")
+pa = pytest.importorskip("pyarrow")
+fs = pytest.importorskip("pyarrow.fs")
+parquet = pytest.importorskip("pyarrow.parquet")
+on_ray = pytest.importorskip("boxkiln.ray")
+
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/python/ray_to_parquet.py"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    # The folder holds sockets, whose paths must be short.
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        # Ray starts the dashboard's process even when both it and usage reports are off, and that process
+        # asks the clouds' metadata servers where it is.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+        ray.init(
+            "local",
+            num_cpus=3,
+            num_gpus=0,
+            include_dashboard=False,
+            object_store_memory=200 << 20,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=folder,
+        )
+        ray.data.DataContext.get_current().enable_progress_bars = False
+        yield
+        ray.shutdown()
+
+
+@pytest.fixture(scope="module")
+def expected(corpus, model):
+    detector = boxkiln.Detector(model, device="cpu", threads=1)
+    return {path.name: detector(path) for path in sorted((corpus / "images").iterdir())}
+
+
+def assert_row_is(row, found):
+    assert (row["error"], row["width"], row["height"]) == (None, found.width, found.height)
+    assert (row["classes"], row["labels"]) == (found.classes.tolist(), found.labels)
+    np.testing.assert_allclose(row["scores"], found.scores, atol=1e-4)
+    np.testing.assert_allclose(np.reshape(row["boxes"], (-1, 4)), found.boxes, atol=0.01)
+
+
+def deadly_filesystem(log, victim):
+    """Notes who reads what, and kills the first worker that reads `victim`."""
+
+    class Handler(fs.FSSpecHandler):
+        def get_type_name(self):
+            return "deadly"
+
+        def open_input_file(self, path):
+            is_first = path not in log.read_text()
+            with log.open("a") as lines:
+                print(os.getpid(), path, file=lines)
+            if path == victim and is_first:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return pa.OSFile(path)
+
+    log.touch()
+    return fs.PyFileSystem(Handler(None))
+
+
+def test_each_picture_has_one_row_though_a_worker_is_killed(cluster, corpus, model, expected, tmp_path):
+    names = list(expected) * 12
+    paths = [str(tmp_path / f"{index}-{name}") for index, name in enumerate(names)]
+    for path, name in zip(paths[:-2], names, strict=False):
+        os.symlink(corpus / "images" / name, path)
+    Path(paths[-2]).write_text("not a picture")
+    pictures = ray.data.from_arrow(pa.table({"id": range(len(paths)), "path": paths}))
+    filesystem = deadly_filesystem(tmp_path / "reads", victim=paths[45])
+
+    results = on_ray.detect(pictures, model, workers=2, task_size=8, filesystem=filesystem)
+    results.write_parquet(tmp_path / "results")
+
+    rows = parquet.read_table(tmp_path / "results").sort_by("id").to_pylist()
+    assert [row["path"] for row in rows] == paths
+    for row, name in zip(rows[:-2], names, strict=False):
+        assert_row_is(row, expected[name])
+    assert "not a JPEG or PNG" in rows[-2]["error"]
+    assert "No such file" in rows[-1]["error"]
+    assert rows[-1]["boxes"] is None
+    reads = [line.split(" ", 1) for line in (tmp_path / "reads").read_text().splitlines()]
+    killed, successor = (worker for worker, path in reads if path == paths[45])
+    assert killed != successor
+    assert Counter(path for _, path in reads)[paths[44]] == 2
+    assert len({worker for worker, _ in reads}) in (2, 3)
+
+
+def test_the_example_takes_a_folder(cluster, corpus, model, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(corpus)
+    monkeypatch.setattr(sys, "argv", ["", f"models/{model.name}", "images", str(tmp_path), "1"])
+    runpy.run_path(EXAMPLE)
+    rows = parquet.read_table(tmp_path).to_pylist()
+    assert sorted(Path(row["path"]).name for row in rows) == list(expected)
+    for row in rows:
+        assert_row_is(row, expected[Path(row["path"]).name])
+
+
+def test_a_model_that_cannot_run_fails_the_job(cluster, corpus, model):
+    with pytest.raises(Exception, match="'yolox' does not fit"):
+        on_ray.detect(corpus / "images", model, workers=1, recipe="yolox").materialize()
+
+
+def test_a_predictor_takes_bytes_and_keeps_rows_in_step(corpus, model, expected, device):
+    predictor = on_ray.Predictor(model, device=device, batch=3, threads=2)
+    files = [(corpus / "images" / name).read_bytes() for name in expected]
+    files[1:1] = [b"", None]
+    table = predictor(pa.table({"bytes": files, "id": range(len(files))}))
+    rows = table.to_pylist()
+    assert [(row["id"], row["error"]) for row in rows[1:3]] == [
+        (1, "the file is empty"),
+        (2, "the row has no picture"),
+    ]
+    for row, found in zip(rows[:1] + rows[3:], expected.values(), strict=True):
+        assert_row_is(row, found)
+    # Parquet files of one job must agree, whatever their rows.
+    for others in ([b"bad"], []):
+        ids = pa.array(range(len(others)), pa.int64())
+        assert predictor(pa.table({"bytes": pa.array(others, pa.binary()), "id": ids})).schema == table.schema
+    assert "bytes" not in table.column_names
+
+
+def test_mistakes_are_told_before_any_work(model, tmp_path):
+    with pytest.raises(boxkiln.InvalidInputError, match="no pictures"):
+        on_ray.detect(tmp_path, model, workers=1)
+    with pytest.raises(TypeError, match="no option 'scores'"):
+        on_ray.detect(tmp_path, model, workers=1, scores=0.5)
+    predictor = on_ray.Predictor(model, device="cpu")
+    for columns, words in (
+        ({"file": ["a"]}, "'path' or 'bytes'"),
+        ({"path": ["a"], "width": [1]}, "'width'"),
+    ):
+        with pytest.raises(boxkiln.InvalidInputError, match=words):
+            predictor(pa.table(columns))
