@@ -44,6 +44,7 @@ set_property(SOURCE src/base/optional_library.cpp PROPERTY COMPILE_DEFINITIONS
              BOXKILN_CUDA_LIBRARY_DIR="${BOXKILN_CUDA_LIBRARY_DIR}")
 include(cmake/cxx_runtime.cmake)
 add_subdirectory(cli)
+add_subdirectory(python)
 add_subdirectory(examples)
 add_subdirectory(tests)
 include(cmake/install.cmake)

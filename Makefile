@@ -2,6 +2,7 @@ ENV := $(CURDIR)/.env
 LINT_ENV := $(CURDIR)/.env-lint
 DEMO_ENV := $(CURDIR)/.env-demo
 TEST_ENV := $(CURDIR)/.env-test
+PYTHON_ENV := $(CURDIR)/.env-python
 FAMILIES_ENV := $(CURDIR)/.env-families
 BENCH_PACKAGES := $(CURDIR)/.env-bench
 SHELLS_ENV := $(CURDIR)/.env-shells
@@ -15,9 +16,9 @@ export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
-sources = $(shell find include src cli tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
+sources = $(shell find include src cli python tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
 
-.PHONY: all install wheel test test-install test-families demo bundle bench lint format virtual-display
+.PHONY: all python install wheel test test-install test-families demo bundle bench lint format virtual-display
 
 all: build/build.ninja build/.packages
 	ninja -C build -j$(JOBS)
@@ -52,6 +53,14 @@ $(BENCH_PACKAGES)/.installed: $(TEST_ENV)/.installed bench/requirements.txt
 	$(TEST_ENV)/bin/python -m pip install --quiet --no-deps --upgrade --target $(@D) -r bench/requirements.txt
 	touch $@
 
+$(PYTHON_ENV)/.installed: tests/python/requirements.txt | $(TEST_ENV)/.installed
+	scripts/make-python-environment $(@D) $< $(TEST_ENV)/bin/python
+
+# The package, in build/python. Only configuring again finds an environment that is new.
+python: all $(PYTHON_ENV)/.installed
+	[ -d build/python/boxkiln ] || ninja -C build rebuild_cache
+	ninja -C build -j$(JOBS) boxkiln_python
+
 # Ultralytics' own list of needs has an OpenCV that wants a display, and packages for training.
 $(FAMILIES_ENV)/.installed: $(TEST_ENV)/.installed tests/families/requirements.txt
 	$(TEST_ENV)/bin/python -m venv --system-site-packages --without-pip $(@D)
@@ -59,10 +68,11 @@ $(FAMILIES_ENV)/.installed: $(TEST_ENV)/.installed tests/families/requirements.t
 	$(@D)/bin/python -m pip install --quiet --no-deps 'ultralytics>=8.4.190,<9'
 	touch $@
 
-test: all $(TEST_ENV)/.installed $(SHELLS_ENV)/.installed virtual-display
+test: all python $(TEST_ENV)/.installed $(SHELLS_ENV)/.installed virtual-display
 	build/bin/boxkiln_tests --gtest_brief=1
 	if [ -e build/bin/boxkiln_cuda_tests ]; then build/bin/boxkiln_cuda_tests --gtest_brief=1; fi
 	$(TEST_ENV)/bin/python -m pytest
+	PYTHONDONTWRITEBYTECODE= $(PYTHON_ENV)/bin/python -m pytest tests/python
 
 test-families: all $(FAMILIES_ENV)/.installed
 	$(FAMILIES_ENV)/bin/python -m pytest tests/families tests/oracles/test_resizing.py -m ''
@@ -89,7 +99,7 @@ virtual-display:
 	scripts/install-virtual-display
 
 # clang-tidy needs the generated headers, so it follows the build.
-lint: all $(LINT_ENV)/.installed
+lint: all python $(LINT_ENV)/.installed
 	@$(LINT_ENV)/bin/clang-format --dry-run --Werror $(call sources,*.cpp *.h *.cuh)
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/ruff format --check .
