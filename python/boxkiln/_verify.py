@@ -1,8 +1,12 @@
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import importlib.util
 import json
 import math
 import os
+import pathlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -29,6 +33,15 @@ class Verification:
         return self.passed
 
 
+def _load_onnx_runtime() -> None:
+    """This interpreter's copy may lie where Boxkiln would not look, but it takes one that is loaded."""
+    with contextlib.suppress(ValueError, OSError):
+        package = importlib.util.find_spec("onnxruntime")
+        if package is not None and package.origin is not None:
+            for library in pathlib.Path(package.origin).parent.glob("capi/libonnxruntime.so*"):
+                ctypes.CDLL(str(library))
+
+
 def verify(
     model: Path,
     engine: Path | None = None,
@@ -48,6 +61,7 @@ def verify(
         if tolerance is not None and not 0 <= tolerance < math.inf:
             raise InvalidInputError(f"{name}={tolerance!r}: a tolerance must be finite, and not negative")
     pictures = [images] if isinstance(images, str | os.PathLike) else images
+    _load_onnx_runtime()
     text = _core.verify(
         model=encode_path(model),
         engine=encode_path(engine or ""),

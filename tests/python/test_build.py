@@ -4,8 +4,9 @@ import shutil
 
 import boxkiln
 import numpy as np
-import onnx
 import pytest
+
+onnx = pytest.importorskip("onnx")
 
 
 def test_it_writes_the_engine_that_the_command_would(command, model, photo, device, tmp_path):

@@ -1,5 +1,6 @@
 """Threads, signals, forks, exits and other libraries in the same process."""
 
+import importlib.util
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -169,6 +170,8 @@ OURS = "assert boxkiln.verify(MODEL, images=PHOTO, threads=2)"
 @pytest.mark.parametrize("neighbour", NEIGHBOURS)
 @pytest.mark.parametrize("is_first", [True, False], ids=["boxkiln first", "boxkiln second"])
 def test_it_works_beside(run_script, neighbour, is_first):
+    if importlib.util.find_spec(neighbour) is None:
+        pytest.skip(f"{neighbour} is not installed")
     ours, theirs = f"import boxkiln; {OURS}", f"import {neighbour}, numpy; {NEIGHBOURS[neighbour]}"
     run_script("\n".join([ours, theirs, ours] if is_first else [theirs, ours, theirs]))
 

@@ -2,7 +2,6 @@ import os
 import runpy
 import signal
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -10,39 +9,19 @@ import boxkiln
 import numpy as np
 import pytest
 
-# Ray reads these as it is imported. With no cluster allowed, it keeps to the loopback address.
-os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
+ROOT = Path(__file__).resolve().parents[2]
+local_ray = runpy.run_path(ROOT / "bench/local_ray.py")["local_ray"]
 ray = pytest.importorskip("ray")
 pa = pytest.importorskip("pyarrow")
 fs = pytest.importorskip("pyarrow.fs")
 parquet = pytest.importorskip("pyarrow.parquet")
 on_ray = pytest.importorskip("boxkiln.ray")
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/python/ray_to_parquet.py"
-
 
 @pytest.fixture(scope="module")
 def cluster():
-    # The folder holds sockets, whose paths must be short.
-    with (
-        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        pytest.MonkeyPatch.context() as patch,
-    ):
-        # Ray starts the dashboard's process even when both it and usage reports are off, and that process
-        # asks the clouds' metadata servers where it is.
-        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-        ray.init(
-            "local",
-            num_cpus=3,
-            num_gpus=0,
-            include_dashboard=False,
-            object_store_memory=200 << 20,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=folder,
-        )
-        ray.data.DataContext.get_current().enable_progress_bars = False
+    with local_ray(cpus=3):
         yield
-        ray.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +85,7 @@ def test_each_picture_has_one_row_though_a_worker_is_killed(cluster, corpus, mod
 def test_the_example_takes_a_folder(cluster, corpus, model, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(corpus)
     monkeypatch.setattr(sys, "argv", ["", f"models/{model.name}", "images", str(tmp_path), "1"])
-    runpy.run_path(EXAMPLE)
+    runpy.run_path(ROOT / "examples/python/ray_to_parquet.py")
     rows = parquet.read_table(tmp_path).to_pylist()
     assert sorted(Path(row["path"]).name for row in rows) == list(expected)
     for row in rows:

@@ -1,12 +1,14 @@
 import gc
+import os
 from pathlib import Path
 
 import boxkiln
 import numpy as np
-import onnx.parser
-import onnxruntime
 import pytest
 
+onnx = pytest.importorskip("onnx")
+
+PROGRAM = os.environ.get("BOXKILN_PROGRAM", Path(__file__).resolve().parents[2] / "build/bin/boxkiln")
 MODELS = {
     "two": """(float[N, 4] x, int64[N, 2] at) => (float[N, 2] picked, bool[N, 4] positive) {
         picked = GatherElements<axis = 1>(x, at)
@@ -14,6 +16,9 @@ MODELS = {
         positive = Greater(x, zero)
     }""",
     "counted": "(float[5] x) => (int64[1, K] places) { places = NonZero(x) }",
+    "plugged": """(float[1, 2, 1, 1] x) => (float[1, 2, 1, 1] y) <float[2] scales = {1, 2}> {
+        y = mine.ChannelNorm(x, scales)
+    }""",
 }
 X = np.arange(12, dtype=np.float32).reshape(3, 4) - 5
 AT = np.array([[3, 0], [1, 1], [2, 0]])
@@ -24,7 +29,8 @@ PICKED = np.take_along_axis(X, AT, 1)
 def open_model(tmp_path_factory, device):
     def open_(name, **options):
         path = tmp_path_factory.mktemp("models") / "model.onnx"
-        onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {MODELS[name]}'), path)
+        source = f'<ir_version: 8, opset_import: ["": 17, "mine": 1]> g {MODELS[name]}'
+        onnx.save(onnx.parser.parse_model(source), path)
         return boxkiln.Engine(path, device=device, threads=1, **options)
 
     return open_
@@ -36,6 +42,7 @@ def engine(open_model):
 
 
 def test_a_network_gives_what_onnx_runtime_gives(model, device):
+    onnxruntime = pytest.importorskip("onnxruntime")
     engine = boxkiln.Engine(model, device=device, threads=1)
     inputs = {"input.1": np.random.default_rng(0).random(engine.inputs[0].shape, np.float32)}
     expected = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
@@ -176,6 +183,9 @@ def test_only_faults_of_the_system_are_tried_again(monkeypatch):
     assert pauses == [0.25, 0.5, 1]
 
 
-def test_a_plugin_that_is_missing_is_named(tmp_path):
+def test_a_plugin_serves_its_operator(open_model, tmp_path):
     with pytest.raises(boxkiln.Error, match=r"libmine\.so"):
         boxkiln.load_plugin(tmp_path / "libmine.so")
+    boxkiln.load_plugin(Path(PROGRAM).parents[1] / "lib/libchannel_norm.so")
+    (found,) = boxkiln.Context(open_model("plugged")).run([np.float32([3, 4]).reshape(1, 2, 1, 1)])
+    np.testing.assert_allclose(found.ravel(), [0.6, 1.6], rtol=1e-4)
