@@ -1,6 +1,5 @@
 import json
 import pickle
-import shutil
 
 import boxkiln
 import numpy as np
@@ -48,14 +47,12 @@ def test_shapes_and_outputs_can_be_chosen(corpus):
 
 
 def test_int8_is_calibrated(command, corpus, tmp_path):
-    (tmp_path / "samples").mkdir()
-    face = shutil.copy(corpus / "images/astronaut.png", tmp_path / "samples")
     model, path = corpus / "models/ultraface_rfb_320.onnx", tmp_path / "a.engine"
     options = {"device": "cpu", "threads": 1, "precision": "int8"}
-    engine = boxkiln.build(model, path, calibrate=tmp_path / "samples", max_drop=1, **options)
+    engine = boxkiln.build(model, path, calibrate=corpus / "images", max_drop=1, **options)
     assert engine.precision == "int8"
     assert json.loads(command("inspect", path, "--json", "--device", "cpu").stdout)["int8_share"] > 0
-    assert len(boxkiln.Detector(engine)(face)) == 1
+    assert len(boxkiln.Detector(engine)(corpus / "images/astronaut.png")) == 1
     with pytest.raises(boxkiln.InvalidInputError, match=r"absent\.cache"):
         boxkiln.Engine(model, calibration_cache=tmp_path / "absent.cache", **options)
 
