@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/shared_library.h"
+#include "base/optional_library.h"
 
 // NVIDIA's libraries are loaded when first needed, so that the module loads on any machine. A table is a
 // struct with a `library` member followed by BOXKILN_API lines.
@@ -11,9 +11,8 @@
 
 namespace boxkiln::cuda {
 
-/// Looks on the loader's path, then where the toolkit was at build time, then in the usual place.
 inline SharedLibrary load_toolkit_library(const std::string& description, const std::string& file) {
-  return {description, {file, BOXKILN_CUDA_LIBRARY_DIR "/" + file, "/usr/local/cuda/lib64/" + file}};
+  return load_optional_library(description, file);
 }
 
 }  // namespace boxkiln::cuda
