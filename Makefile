@@ -18,10 +18,14 @@ export CCACHE_NOHASHDIR := 1
 
 sources = $(shell find include src cli python tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
 
-.PHONY: all python install wheel test test-install test-families demo bundle bench lint format virtual-display
+.PHONY: all program python install wheel test test-install test-families demo bundle bench lint format virtual-display
 
 all: build/build.ninja build/.packages
 	ninja -C build -j$(JOBS)
+
+# Without the tests and examples.
+program: build/build.ninja build/.packages
+	ninja -C build -j$(JOBS) boxkiln_installed
 
 build/build.ninja: | $(ENV)/.installed $(VIDEO_ENV:=/.installed)
 	cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
@@ -73,15 +77,20 @@ test: all python $(TEST_ENV)/.installed $(SHELLS_ENV)/.installed virtual-display
 	if [ -e build/bin/boxkiln_cuda_tests ]; then build/bin/boxkiln_cuda_tests --gtest_brief=1; fi
 	$(TEST_ENV)/bin/python -m pytest
 	PYTHONDONTWRITEBYTECODE= $(PYTHON_ENV)/bin/python -m pytest tests/python
+	PYTHONDONTWRITEBYTECODE= $(PYTHON_ENV)/bin/python -m pytest tests/install
+
+# Also has pip build the last commit from git, which is quick only while the compiler's cache is warm.
+test-install: python $(SHELLS_ENV)/.installed
+	$(PYTHON_ENV)/bin/python -m pytest tests/install -m ''
 
 test-families: all $(FAMILIES_ENV)/.installed
 	$(FAMILIES_ENV)/bin/python -m pytest tests/families tests/oracles/test_resizing.py -m ''
 
-demo: all $(DEMO_ENV)/.installed
+demo: program $(DEMO_ENV)/.installed
 	$(DEMO_ENV)/bin/python examples/demo/fetch.py demo
 	build/bin/boxkiln detect demo/detr-resnet-50.onnx demo/coffee.png -o demo/boxes.png
 
-install: all
+install: program
 	cmake --install build --prefix $(PREFIX)
 
 # For another Python: make wheel PYTHON=...
