@@ -76,7 +76,8 @@ class CpuLevels : public DrawnCases {
   void expect_layer(Op op, const LayerCase& layer, const std::string& tactic) {
     const DataType element = graph.type(layer.data).element;
     const std::int64_t filters = layer.weights[0];
-    const float spread = std::sqrt(static_cast<float>(element_count(layer.weights) / filters));
+    const std::int64_t terms = element_count(layer.weights) / filters;
+    const float spread = std::sqrt(static_cast<float>(terms));
     std::vector<ValueId> operands(kLayerInputs, kNoValue);
     operands[kLayerData] = layer.data;
     if (element == kFloat) {
@@ -106,8 +107,10 @@ class CpuLevels : public DrawnCases {
         epilogue.levels.residual_step = layer.is_exact ? 1.0F / 64 : 0.013F;
       }
     }
-    const DataType result =
-        element == kFloat && operands[kLayerResidual] == kNoValue ? some_sign() : some_element();
+    const ValueId addend = operands[kLayerResidual];
+    const bool reads_levels =
+        element != kFloat || (addend != kNoValue && graph.type(addend).element != kFloat);
+    const DataType result = reads_levels ? some_element() : some_sign();
     if (result == kFloat) return expect_floats(add(op, operands), tactic);
     const ValueId unrounded = add(op, operands);
     const Node twin = graph.nodes.back();
@@ -244,7 +247,7 @@ TEST_F(CpuLevels, Dense) {
     const DataType element = some_element();
     const ValueId data = some_input({between(1, 2), one_of({1, 7, 70}), channels}, element);
     expect_layer(Dense{}, {data, {one_of({1, 5, 17, 85, 200}), channels}, 128, element != kFloat && maybe()},
-                 element == kFloat ? "d" : "int8");
+                 element == kFloat ? "" : "int8");
   });
 }
 
@@ -257,7 +260,7 @@ TEST_F(CpuLevels, FloatDataWithLevelsElsewhere) {
     const std::int64_t channels = one_of({3, 16});
     const ValueId data = picture(op.groups * channels, one_of({6, 20}), kFloat);
     expect_layer(op, {data, {op.groups * one_of({2, 17, 85, 130}), channels, kernel, kernel}},
-                 op.groups > 1 ? "onednn" : " d");
+                 op.groups > 1 ? "epilogue" : "");
   });
 }
 

@@ -151,7 +151,8 @@ void convolve(const Job& job) {
 
 void run(const Job& job) {
   if (job.pixels.size() <= 0) return;
-  job.uses_vnni ? convolve<kMayHaveVnni>(job) : convolve<false>(job);
+  if (job.uses_vnni) return convolve<kMayHaveVnni>(job);
+  convolve<false>(job);
 }
 
 }  // namespace

@@ -61,7 +61,8 @@ void multiply_tiles([[maybe_unused]] Index rounds) {
 
 void run(const PeakLevelsJob& job) {
   if (job.uses_amx) return multiply_tiles(job.rounds);
-  job.uses_vnni ? multiply_levels<kMayHaveVnni>(job) : multiply_levels<false>(job);
+  if (job.uses_vnni) return multiply_levels<kMayHaveVnni>(job);
+  multiply_levels<false>(job);
 }
 
 }  // namespace
