@@ -27,6 +27,9 @@ class Boxkiln:
     device: str = "cuda"
 
     def call(self, *arguments: object, seconds: float = 60) -> str:
+        return self.run(*arguments, seconds=seconds).stdout
+
+    def run(self, *arguments: object, seconds: float = 60) -> subprocess.CompletedProcess[str]:
         """Runs on the cuDNN that PyTorch ships, so that both use the same."""
         folders = [
             str(Path(torch.__file__).parents[1] / "nvidia/cudnn/lib"),
@@ -44,7 +47,7 @@ class Boxkiln:
             raise RuntimeError(
                 f"boxkiln {arguments[0]}: status {finished.returncode}: {finished.stderr.strip()}"
             )
-        return finished.stdout
+        return finished
 
     def report(self, *arguments: object, seconds: float = 60) -> dict[str, Any]:
         return json.loads(self.call(*arguments, "--json", seconds=seconds))

@@ -103,7 +103,7 @@ class Recipe:
         picture = functional.pad(picture.round(), (0, 0, top, self.side - height - top), value=PADDING)
         return ((picture.flip(1) if self.bgr else picture) - self.mean) / self.deviation
 
-    def candidates(self, outputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def candidates(self, outputs: Any, room: int = 128) -> tuple[Tensor, Tensor, Tensor]:
         """Boxes and scores for NMS, and their rows of corners, score, class and picture.
 
         There is a fixed number, padded with scores of 0, so that this can be part of a CUDA graph.
@@ -111,7 +111,7 @@ class Recipe:
         boxes, scores = self.read(outputs)
         batch, places = boxes.shape[:2]
         scores, best = (scores[..., 1:], None) if self.by_class else scores.max(2, keepdim=True)
-        found = torch.nonzero_static(scores.flatten() > self.score, size=128 * (batch + 1))[:, 0]
+        found = torch.nonzero_static(scores.flatten() > self.score, size=room * (batch + 1))[:, 0]
         is_real, found = found >= 0, found.clamp(min=0)
         place, column = found // scores.shape[2], found % scores.shape[2]
         picture, place = place // places, place % places

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import chart
 import comparison
+import folder_table
 import int8_tables
 import tables
 from comparison import Entry
@@ -17,6 +18,7 @@ CHART = "speed-ups.svg"
 SECTIONS = (
     ("gpu", "gpu", tables.networks),
     ("pipeline", "gpu", tables.pipelines),
+    ("folder", "folder", folder_table.folder),
     ("build", "gpu", tables.builds),
     ("memory", "gpu", tables.memory),
     ("exported", "exported", tables.exported),
@@ -58,6 +60,8 @@ def failures(results: Entry) -> list[str]:
         }
     for part in results.keys() & {"int8", "int8-cpu"}:
         entries |= int8_tables.own_entries(results[part])
+    if "folder" in results:
+        entries |= folder_table.own_entries(results["folder"])
     return [f"{name}: {entry['failure']}" for name, entry in entries.items() if "failure" in entry]
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from report import report
 
 ROOT = Path(__file__).resolve().parents[1]
-TABLES = ("gpu", "exported", "ssd", "cpu", "int8", "int8-cpu")
+TABLES = ("gpu", "exported", "ssd", "cpu", "int8", "int8-cpu", "folder")
 NARROWING: dict[str, list[Any]] = {
     "networks": ["resnet50", "mobilenetv2", "detectnet", "ssd", "yolov8s", "yolox_nano"],
     "batches": [1, 32],
@@ -104,6 +104,10 @@ def main() -> int:
         import int8_cpu
 
         int8_cpu.measure(boxkiln, start + arguments.deadline, partial(save, "int8-cpu"))
+    if wants("folder", boxkiln and has_gpu, "Boxkiln and a PyTorch that sees a GPU"):
+        import folder
+
+        folder.measure(boxkiln, partial(save, "folder"))
     is_whole = all(getattr(arguments, name) == every for name, every in NARROWING.items())
     return report(results, publish=bool(is_whole and boxkiln and arguments.modes))
 

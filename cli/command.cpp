@@ -1,5 +1,7 @@
 #include "command.h"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
@@ -23,6 +25,14 @@ void check_command_name(const std::string& word, const std::vector<CommandEntry>
   if (word == "-h" || word == "--help" || word == "--version" || std::ranges::count(names, word) > 0) return;
   fail_input("{}; the commands are {} (see {} --help)",
              word.empty() ? "give a command" : text("there is no command '{}'", word), join(names), program);
+}
+
+/// CLI11 takes "[a,b]" for a list, unless every letter is doubled. A folder may have such a name.
+std::string escaped_if_a_file(const std::string& word) {
+  if (!word.starts_with('[') || !word.ends_with(']') || ::access(word.c_str(), F_OK) != 0) return word;
+  std::string doubled;
+  for (const char letter : word) doubled.append(2, letter);
+  return doubled;
 }
 
 }  // namespace
@@ -100,7 +110,9 @@ Command* parse_command_line(const Words& words, const std::vector<CommandEntry>&
     chosen->declare(arguments);
   }
   try {
-    app.parse(Words(words.rbegin(), words.rend()));
+    Words reversed;
+    std::transform(words.rbegin(), words.rend(), std::back_inserter(reversed), escaped_if_a_file);
+    app.parse(std::move(reversed));
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;

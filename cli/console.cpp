@@ -1,5 +1,6 @@
 #include "console.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,14 +37,6 @@ ErrorStream& error_stream() {
   return stream;
 }
 
-/// Names come from files, and must not be able to drive the terminal.
-std::string printable_line(std::string_view message) {
-  std::string line(message);
-  std::ranges::replace_if(
-      line, [](unsigned char byte) { return (byte < ' ' && byte != '\n') || byte == 127; }, '?');
-  return line + '\n';
-}
-
 void print_message(std::string_view message) {
   clear_progress();
   std::fputs(printable_line(message).c_str(), stderr);
@@ -66,6 +59,13 @@ bool& results_are_dropped() {
 
 }  // namespace
 
+std::string printable_line(std::string_view message) {
+  std::string line(message);
+  std::ranges::replace_if(
+      line, [](unsigned char byte) { return (byte < ' ' && byte != '\n') || byte == 127; }, '?');
+  return line + '\n';
+}
+
 void without_results(const std::function<void()>& action) {
   const std::unique_ptr<bool, void (*)(bool*)> restore(&results_are_dropped(), [](bool* it) { *it = false; });
   results_are_dropped() = true;
@@ -73,9 +73,15 @@ void without_results(const std::function<void()>& action) {
 }
 
 void print(std::string_view line) {
-  if (results_are_dropped()) return;
   clear_progress();
-  if (std::fputs(printable_line(line).c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+  print_lines(printable_line(line));
+}
+
+void print_lines(std::string_view lines) {
+  static const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
+  if (results_are_dropped() || lines.empty()) return;
+  if (is_terminal) clear_progress();
+  if (std::fwrite(lines.data(), lines.size(), 1, stdout) != 1 || std::fflush(stdout) != 0) {
     fail_system("cannot write the results: {}", std::strerror(errno));
   }
 }
@@ -104,6 +110,18 @@ void show_progress(std::string_view stage, int done, int total) {
 
 void show_slow_progress(std::string_view stage, int done, int total) {
   if (is_taking_long(stage, done)) show_progress(stage, done, total);
+}
+
+bool show_status(const std::string& line) {
+  ErrorStream& stream = error_stream();
+  const std::lock_guard lock(stream.mutex);
+  if (!stream.is_terminal) return false;
+  // A line that wraps could not be erased.
+  winsize size{};
+  const bool has_width = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  stream.bar = has_width ? line.substr(0, size.ws_col - 1) : line;
+  std::fputs((kEraseLine + stream.bar).c_str(), stderr);
+  return true;
 }
 
 void clear_progress() {

@@ -55,8 +55,10 @@ void ModelOptions::declare_model(Arguments& arguments) {
 
 void ModelOptions::declare_options(Arguments& arguments) {
   arguments.group("WHERE");
-  arguments.option("--device", "auto|cpu|cuda[:N]",
-                   "Where to run; auto, the default, takes a GPU if there is one", store_in(load_.device));
+  arguments.option(
+      "--device", "auto|cpu|cuda[:N]",
+      "Where to run; auto, the default, takes a GPU if there is one. detect takes several, as cuda:0,1",
+      store_in(load_.device));
   arguments.option("--threads", "N", "CPU threads; every core by default",
                    [this](const std::string& value) { load_.threads = parse_count(value, kMostThreads); });
   arguments.option("--workspace", "SIZE", "The most scratch memory for kernels; 256MiB by default",
@@ -130,6 +132,13 @@ void ModelOptions::declare_recipe(Arguments& arguments) {
 bool ModelOptions::changes_recipe() const {
   return overrides_.mean || overrides_.std || overrides_.score || overrides_.iou || overrides_.labels ||
          agnostic_ || !channels_.empty();
+}
+
+std::vector<std::string> ModelOptions::input_files() const {
+  std::vector<std::string> files{locate(model_)};
+  if (!recipe_.empty()) files.push_back(locate_unless_built_in(recipe_, recipe_presets()));
+  if (overrides_.labels) files.push_back(locate_unless_built_in(*overrides_.labels, label_sets()));
+  return files;
 }
 
 void ModelOptions::load_plugins() const {

@@ -16,6 +16,11 @@ class ModelOptions {
 
   const std::string& model() const { return model_; }
   const LoadOptions& load() const { return load_; }
+  void use_device(std::string device) { load_.device = std::move(device); }
+  /// Whether the user has settled the batch, by --batch or by a shape.
+  bool gives_batch() const { return build_.batch || !build_.shapes.empty() || !build_.max_shapes.empty(); }
+  /// MODEL, and the files that --recipe and --labels may name.
+  std::vector<std::string> input_files() const;
   /// What --score, --iou and --agnostic ask for.
   RecipeOverrides selection() const {
     return {.score = overrides_.score, .iou = overrides_.iou, .agnostic = agnostic_};

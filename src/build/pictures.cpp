@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
-#include "base/lower_case.h"
+#include "media/codecs.h"
 
 namespace boxkiln {
 namespace {
@@ -12,11 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Annotations and the like often lie beside the pictures.
-bool is_picture_name(const fs::path& path) {
-  constexpr std::array kEndings{".jpg", ".jpeg", ".png",  ".webp", ".bmp",
-                                ".tif", ".tiff", ".heic", ".avif", ".ppm"};
-  const std::string ending = lower_case(path.extension());
-  return std::ranges::count(kEndings, ending) > 0 && !path.filename().string().starts_with('.');
+bool is_visible_picture(const fs::path& path) {
+  return is_picture_name(path) && !path.filename().string().starts_with('.');
 }
 
 std::vector<std::string> list_pictures(const std::string& folder) {
@@ -24,7 +21,7 @@ std::vector<std::string> list_pictures(const std::string& folder) {
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (is_picture_name(entry->path())) paths.push_back(entry->path());
+    if (is_visible_picture(entry->path())) paths.push_back(entry->path());
   }
   if (error) fail_input("{}: cannot read it as a folder of pictures: {}", folder, error.message());
   if (paths.empty()) fail_input("{}: there are no pictures in this folder", folder);

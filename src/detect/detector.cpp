@@ -1,6 +1,9 @@
 #include "boxkiln/detector.h"
 
 #include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -21,11 +24,23 @@ constexpr std::size_t kCachedPipelines = 8;
 constexpr std::size_t kCachedBytes = std::size_t{1} << 30;
 
 /// The whole detector, compiled for one canvas and batch.
-struct Pipeline {
+struct Compiled {
   Decoder decoder;
   FaultWatch watch;
   std::shared_ptr<const Program> program;
+};
+
+struct Pipeline {
+  std::shared_ptr<const Compiled> compiled;
   std::unique_ptr<Runner> runner;
+};
+
+/// What a detector has in common with its twins.
+struct Family {
+  std::mutex mutex;
+  std::map<std::vector<Shape>, std::weak_ptr<const Compiled>> compiled;
+  bool notified = false;
+  std::atomic<bool> told_of_misfit = false;
 };
 
 Recipe own_recipe(const Engine& engine) {
@@ -52,6 +67,12 @@ class Detector::State {
 
   const Recipe& recipe() const { return recipe_; }
 
+  Detector twin() const {
+    Detector other(engine_, recipe_);
+    other.state_->family_ = family_;
+    return other;
+  }
+
   Pipeline& last() const {
     if (last_ == nullptr) fail_input("the detector has not run yet");
     return *last_;
@@ -63,10 +84,35 @@ class Detector::State {
     return canvas.has_value();
   }
 
+  std::vector<std::vector<Detection>> detect(std::span<const ImageView> images, bool pads) {
+    std::ranges::for_each(images, check_view);
+    std::vector<std::vector<Detection>> results;
+    while (results.size() < images.size()) detect_some(images.subspan(results.size()), pads, results);
+    return results;
+  }
+
+  std::vector<std::vector<Detection>> detect_by_size(std::span<const ImageView> images, bool pads) {
+    std::map<std::pair<std::int64_t, std::int64_t>, std::vector<std::size_t>> groups;
+    for (std::size_t index = 0; index < images.size(); ++index) {
+      const Canvas canvas = feed_.canvas_for(images[index]);
+      groups[{canvas.width, canvas.height}].push_back(index);
+    }
+    std::vector<std::vector<Detection>> results(images.size());
+    for (const auto& [canvas, members] : groups) {
+      std::vector<ImageView> alike;
+      for (const std::size_t index : members) alike.push_back(images[index]);
+      auto member = members.begin();
+      for (std::vector<Detection>& found : detect(alike, pads)) results[*member++] = std::move(found);
+    }
+    return results;
+  }
+
+ private:
   /// Runs as many of the first pictures as can share a batch, and appends their detections.
-  void detect_some(std::span<const ImageView> images, std::vector<std::vector<Detection>>& results) {
+  void detect_some(std::span<const ImageView> images, bool pads,
+                   std::vector<std::vector<Detection>>& results) {
     const Canvas canvas = feed_.canvas_for(images[0]);
-    const bool is_fixed = avoids_compiling(engine_.state());
+    const bool is_fixed = pads || avoids_compiling(engine_.state());
     const std::int64_t most = is_fixed ? feed_.usual_batch() : feed_.most_batch();
     std::vector<Placement> placements;
     for (const ImageView& image : images) {
@@ -75,23 +121,22 @@ class Detector::State {
           place(image, canvas, spec_of(recipe_).input, placements_.empty() ? Placement() : placements_[0]));
     }
     placements_ = placements;
-    if (const auto misfit = feed_.misfit(images[0]); misfit && !std::exchange(told_of_misfit_, true))
+    if (const auto misfit = feed_.misfit(images[0]); misfit && !family_->told_of_misfit.exchange(true))
       engine_.state().notify(*misfit);
     const std::int64_t batch = is_fixed ? most : std::max(std::ssize(placements), feed_.least_batch());
     Pipeline& pipeline = pipeline_for(canvas, batch);
     inputs_ = feed_.tensors(placements, batch);
     pipeline.runner->stage(feed_.frames_in(inputs_).first(placements.size()));
-    inputs_.push_back(pipeline.decoder.settings());
+    inputs_.push_back(pipeline.compiled->decoder.settings());
     with_subject(engine_.state().name(), [&] {
       const std::vector<Tensor> outputs = pipeline.runner->run(inputs_);
       for (int slot = 0; slot < std::ssize(placements); ++slot) {
-        pipeline.watch.check(outputs, slot, batch);
-        results.push_back(pipeline.decoder.read(outputs, slot, placements[slot]));
+        pipeline.compiled->watch.check(outputs, slot, batch);
+        results.push_back(pipeline.compiled->decoder.read(outputs, slot, placements[slot]));
       }
     });
   }
 
- private:
   Pipeline& pipeline_for(Canvas canvas, std::int64_t batch) {
     const std::vector<Shape> shapes = feed_.shapes(canvas, batch);
     last_ = pipelines_.find(shapes);
@@ -100,15 +145,25 @@ class Detector::State {
       pipelines_ = ShapeCache<Pipeline>(kCachedPipelines);
       bytes_since_clearing_ = 0;
     }
-    last_ = &pipelines_.get(shapes, [&] { return compile(canvas, batch); });
-    bytes_since_clearing_ += last_->program->arena_bytes();
-    if (!std::exchange(notified_, true)) {
-      for (const std::string& notice : last_->decoder.notices()) engine_.state().notify(notice);
-    }
+    const std::shared_ptr<const Compiled> compiled = compiled_for(canvas, batch);
+    last_ = &pipelines_.get(shapes, [&] { return Pipeline{compiled, compiled->program->make_runner()}; });
+    bytes_since_clearing_ += compiled->program->arena_bytes();
     return *last_;
   }
 
-  Pipeline compile(Canvas canvas, std::int64_t batch) const {
+  std::shared_ptr<const Compiled> compiled_for(Canvas canvas, std::int64_t batch) {
+    const std::lock_guard lock(family_->mutex);
+    std::erase_if(family_->compiled, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<const Compiled>& known = family_->compiled[feed_.shapes(canvas, batch)];
+    std::shared_ptr<const Compiled> compiled = known.lock();
+    if (!compiled) known = compiled = std::make_shared<const Compiled>(compile(canvas, batch));
+    if (!std::exchange(family_->notified, true)) {
+      for (const std::string& notice : compiled->decoder.notices()) engine_.state().notify(notice);
+    }
+    return compiled;
+  }
+
+  Compiled compile(Canvas canvas, std::int64_t batch) const {
     const EngineState& engine = engine_.state();
     // The head is written for one picture and re-batched with the network, so it never sees rows that
     // several pictures share.
@@ -131,8 +186,7 @@ class Detector::State {
     std::vector<Shape> shapes;
     for (const Port& input : graph.inputs) shapes.push_back(graph.shape(input.value));
     const bool tune = feed_.usual_canvas() == canvas && feed_.usual_batch() == batch;
-    std::shared_ptr<const Program> program = engine.compile(graph, shapes, tune);
-    return {std::move(decoder), std::move(watch), program, program->make_runner()};
+    return {std::move(decoder), std::move(watch), engine.compile(graph, shapes, tune)};
   }
 
   Engine engine_;
@@ -141,8 +195,7 @@ class Detector::State {
   ShapeCache<Pipeline> pipelines_{kCachedPipelines};
   std::size_t bytes_since_clearing_ = 0;
   Pipeline* last_ = nullptr;
-  bool notified_ = false;
-  bool told_of_misfit_ = false;
+  std::shared_ptr<Family> family_ = std::make_shared<Family>();
   /// These are kept for a runner that repeats its last run.
   std::vector<Tensor> inputs_;
   std::vector<Placement> placements_;
@@ -164,10 +217,17 @@ std::vector<Detection> Detector::detect(const ImageView& image) {
 }
 
 std::vector<std::vector<Detection>> Detector::detect(std::span<const ImageView> images) {
-  std::ranges::for_each(images, check_view);
-  std::vector<std::vector<Detection>> results;
-  while (results.size() < images.size()) state_->detect_some(images.subspan(results.size()), results);
-  return results;
+  return state_->detect(images, false);
+}
+
+Detector DetectorAccess::twin(const Detector& detector) {
+  return detector.state_->twin();
+}
+
+std::vector<std::vector<Detection>> DetectorAccess::detect_by_size(Detector& detector,
+                                                                   std::span<const ImageView> images,
+                                                                   bool pads) {
+  return detector.state_->detect_by_size(images, pads);
 }
 
 bool DetectorAccess::prepare(Detector& detector) {
@@ -175,7 +235,7 @@ bool DetectorAccess::prepare(Detector& detector) {
 }
 
 const Program& DetectorAccess::program(const Detector& detector) {
-  return *detector.state_->last().program;
+  return *detector.state_->last().compiled->program;
 }
 
 Runner& DetectorAccess::runner(Detector& detector) {
@@ -183,7 +243,7 @@ Runner& DetectorAccess::runner(Detector& detector) {
 }
 
 const Decoder& DetectorAccess::decoder(const Detector& detector) {
-  return detector.state_->last().decoder;
+  return detector.state_->last().compiled->decoder;
 }
 
 }  // namespace boxkiln

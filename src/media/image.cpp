@@ -1,6 +1,7 @@
 #include "boxkiln/image.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "base/fail.h"
@@ -10,9 +11,6 @@
 
 namespace boxkiln {
 namespace {
-
-// Keeps a damaged header from asking for all the memory there is.
-constexpr std::int64_t kMostPixels = std::int64_t{1} << 28;
 
 void check_size(int width, int height) {
   if (width <= 0 || height <= 0) fail_input("a picture of {}x{} has no pixels", width, height);
@@ -38,6 +36,13 @@ void check_view(const ImageView& image) {
   if (image.row_bytes() < 3 * static_cast<std::size_t>(image.width)) {
     fail_input("a stride of {} bytes is too short for rows of {} pixels", image.stride, image.width);
   }
+}
+
+bool is_picture_name(const std::string& path) {
+  constexpr std::array<std::string_view, 12> kEndings{".jpg", ".jpeg", ".jpe",  ".jfif", ".png",  ".webp",
+                                                      ".bmp", ".tif",  ".tiff", ".heic", ".avif", ".ppm"};
+  const std::size_t dot = path.rfind('.');
+  return dot != std::string::npos && std::ranges::count(kEndings, lower_case(path.substr(dot))) > 0;
 }
 
 void check_image_name(const std::string& path) {
@@ -72,9 +77,14 @@ Image read_image(const std::string& path) {
   return with_subject(path, [&] { return decode_image(bytes); });
 }
 
-void write_image(const std::string& path, const ImageView& image) {
+std::string encode_image(const std::string& path, const Image& image) {
   const Encoder encode = encoder_for(path);
-  write_file(path, with_subject(path, [&] { return encode(Image(image)); }));
+  return with_subject(path, [&] { return encode(image); });
+}
+
+void write_image(const std::string& path, const ImageView& image) {
+  check_image_name(path);
+  write_file(path, encode_image(path, with_subject(path, [&] { return Image(image); })));
 }
 
 }  // namespace boxkiln

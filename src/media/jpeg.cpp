@@ -73,19 +73,40 @@ void inks_to_rgb(std::span<const std::uint8_t> inks, bool adobe, std::uint8_t* r
   }
 }
 
+/// A file whose header has been read.
+struct Reading : Session<jpeg_decompress_struct> {
+  explicit Reading(std::string_view bytes) : Session("read the JPEG picture") {
+    guard.run([&] {
+      jpeg_create_decompress(&codec);
+      codec.progress = &progress;
+      jpeg_mem_src(&codec, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+      jpeg_save_markers(&codec, kExifMarker, 0xFFFF);
+      jpeg_read_header(&codec, TRUE);
+    });
+  }
+
+  jpeg_progress_mgr progress{on_progress};
+};
+
 }  // namespace
 
+std::optional<ImageView> size_of_plain_jpeg(std::string_view bytes) {
+  if (!bytes.starts_with("\xFF\xD8") || !bytes.ends_with("\xFF\xD9")) return std::nullopt;
+  try {
+    const Reading reading(bytes);
+    const ImageView size{.width = static_cast<int>(reading.codec.image_width),
+                         .height = static_cast<int>(reading.codec.image_height)};
+    if (is_upright(exif_of(reading.codec)) && std::int64_t{size.width} * size.height <= kMostPixels)
+      return size;
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 Image decode_jpeg(std::string_view bytes) {
-  Session<jpeg_decompress_struct> session("read the JPEG picture");
+  Reading session(bytes);
   jpeg_decompress_struct& codec = session.codec;
-  jpeg_progress_mgr progress{on_progress};
-  session.guard.run([&] {
-    jpeg_create_decompress(&codec);
-    codec.progress = &progress;
-    jpeg_mem_src(&codec, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-    jpeg_save_markers(&codec, kExifMarker, 0xFFFF);
-    jpeg_read_header(&codec, TRUE);
-  });
   const std::string exif = exif_of(codec);
   Image image(codec.image_width, codec.image_height);
   const bool inked = codec.num_components == 4;

@@ -52,9 +52,14 @@ Image turned(Image image, Turn turn) {
   return result;
 }
 
-Image turn_upright(Image image, std::string_view exif) {
+bool is_upright(std::string_view exif) {
   const std::size_t orientation = orientation_of(exif);
-  if (orientation < 2 || orientation > 8) return image;
+  return orientation < 2 || orientation > 8;
+}
+
+Image turn_upright(Image image, std::string_view exif) {
+  if (is_upright(exif)) return image;
+  const std::size_t orientation = orientation_of(exif);
   const bool mirror = orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
   const bool flip = orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8;
   return turned(std::move(image), {orientation >= 5, mirror, flip});

@@ -1,0 +1,153 @@
+#include "detect/sources/source_walk.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+#include "base/fail.h"
+#include "base/lower_case.h"
+#include "detect/sources/file_facts.h"
+#include "media/codecs.h"
+#include "media/video.h"
+
+namespace boxkiln::stream {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kLongestPlace = 200;
+
+bool is_no_file(const std::string& name) {
+  const SourceKind kind = kind_of_source(name);
+  return kind == SourceKind::stream || kind == SourceKind::camera;
+}
+
+bool is_camera(const std::string& name) {
+  return is_no_file(name) && !lower_case(name).starts_with("http");
+}
+
+Input remote_input(const std::string& source) {
+  const std::string name = public_name(source);
+  const std::size_t scheme = name.find("://");
+  std::string place =
+      name.substr(scheme == std::string::npos ? name.rfind('/') + 1 : scheme + 3, kLongestPlace);
+  std::ranges::replace_if(
+      place, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
+  return {is_camera(source) ? Input::Kind::camera : Input::Kind::video, source, name, place};
+}
+
+Input file_input(const std::string& path, std::string place) {
+  const bool is_video = !is_picture_name(path) && kind_of_source(path) == SourceKind::video_file;
+  return {is_video ? Input::Kind::video : Input::Kind::picture, path, path, std::move(place)};
+}
+
+/// A picture is read whatever its name.
+bool is_list(const std::string& path) {
+  const std::string ending = lower_case(fs::path(path).extension());
+  if ((ending != ".txt" && ending != ".list") || !FileFacts(path).is_regular) return false;
+  const int first = std::ifstream(path).get();
+  return first != 0xFF && first != 0x89;
+}
+
+}  // namespace
+
+std::string Sources::located(const std::string& name) const {
+  try {
+    return locate(name);
+  } catch (const Error&) {
+    return name;
+  }
+}
+
+SourceWalk::SourceWalk(Sources sources, Order order) : sources_(std::move(sources)), order_(order) {
+  std::ranges::stable_partition(sources_.names, is_camera);
+}
+
+std::optional<Input> SourceWalk::next() {
+  std::optional<Input> input;
+  while (!input) {
+    try {
+      if (walk_) {
+        input = step_in_folder(*walk_);
+      } else if (list_.is_open()) {
+        input = step_in_list();
+      } else if (opened_ < sources_.names.size()) {
+        input = open(sources_.names[opened_++], true);
+      } else {
+        return std::nullopt;
+      }
+    } catch (const Error& error) {
+      walk_fault_.clear();
+      input = Input{.fault = error.what()};
+    }
+  }
+  input->index = given_++;
+  return input;
+}
+
+std::optional<Input> SourceWalk::step_in_folder(FolderWalk& walk) {
+  const std::optional<std::string> found = walk.next();
+  if (!found) {
+    walk_.reset();
+    if (!walk_fault_.empty()) fail_input("{}", walk_fault_);
+    return std::nullopt;
+  }
+  Input input = file_input(walk.start() + *found, walk_place_ + *found);
+  if (input.kind == Input::Kind::picture && !is_picture_name(*found)) return std::nullopt;
+  walk_fault_.clear();
+  return input;
+}
+
+std::optional<Input> SourceWalk::step_in_list() {
+  std::string line;
+  if (!std::getline(list_, line)) {
+    const bool is_unreadable = list_.bad();
+    list_.close();
+    if (is_unreadable) fail_input("{}: cannot read it", list_path_);
+    if (list_is_empty_) fail_input("{}: it lists no sources", list_path_);
+    return std::nullopt;
+  }
+  if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+  line.erase(line.find_last_not_of(" \t\r") + 1);
+  if (line.empty() || line.starts_with('#')) return std::nullopt;
+  list_is_empty_ = false;
+  const fs::path folder = fs::path(list_path_).parent_path();
+  const std::string beside = folder / line;
+  const bool is_beside =
+      beside != line && !is_no_file(line) &&
+      FileFacts(has_wildcards(line) ? (folder / start_of_pattern(line)).string() : beside).exists();
+  return open(is_beside ? beside : line, false);
+}
+
+std::optional<Input> SourceWalk::open(const std::string& name, bool may_be_list) {
+  if (is_no_file(name)) return remote_input(name);
+  const std::string path = has_wildcards(name) ? sources_.located(name) : sources_.locate(name);
+  const FileFacts facts(path);
+  if (facts.is_folder || (!facts.exists() && has_wildcards(path))) {
+    start_walk(path, !facts.is_folder, may_be_list && sources_.names.size() == 1);
+    return std::nullopt;
+  }
+  if (!may_be_list || !is_list(path)) return file_input(path, fs::path(path).filename());
+  has_expanded_ = list_is_empty_ = true;
+  list_path_ = path;
+  list_.open(path);
+  if (!list_.is_open()) fail_input("{}: cannot open it: {}", path, std::strerror(errno));
+  return std::nullopt;
+}
+
+void SourceWalk::start_walk(const std::string& name, bool is_pattern, bool is_alone) {
+  const auto skips = [this](const std::string& identity) {
+    const bool is_skipped = FileFacts(sources_.skipped_folder).identity == identity;
+    has_skipped_folder_ = has_skipped_folder_ || is_skipped;
+    return is_skipped;
+  };
+  const std::string& start = walk_.emplace(name, is_pattern, order_ == Order::stable, skips).start();
+  has_expanded_ = true;
+  walk_fault_ = text("{}: {}", name,
+                     is_pattern ? "no picture or video has such a name" : "it holds no pictures or videos");
+  const std::string folder = fs::path(start).lexically_normal().parent_path().filename();
+  walk_place_ = is_alone || folder.empty() || folder == "." || folder == ".." ? "" : folder + '/';
+}
+
+}  // namespace boxkiln::stream
