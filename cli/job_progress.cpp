@@ -1,6 +1,7 @@
 #include "job_progress.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/text.h"
@@ -15,7 +16,7 @@ constexpr double kSecondsBetweenLines = 10;
 constexpr int kBarWidth = 20;
 
 std::string clock_time(double seconds) {
-  const auto whole = static_cast<std::int64_t>(std::min(seconds, 1e9) + 0.5);
+  const std::int64_t whole = std::llround(seconds);
   return text("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 

@@ -61,7 +61,7 @@ std::string Sources::located(const std::string& name) const {
 }
 
 SourceWalk::SourceWalk(Sources sources, Order order) : sources_(std::move(sources)), order_(order) {
-  std::ranges::stable_partition(sources_.names, is_camera);
+  std::stable_partition(sources_.names.begin(), sources_.names.end(), is_camera);
 }
 
 std::optional<Input> SourceWalk::next() {
