@@ -5,6 +5,7 @@
 #include "console.h"
 #include "describe.h"
 #include "engine/engine_state.h"
+#include "engine/int8_share.h"
 #include "int8_report.h"
 #include "kept_in_fp32.h"
 #include "model_options.h"
@@ -46,7 +47,7 @@ class Build final : public Command {
     if (shapes) print(describe(*engine.state().network(*shapes)));
     if (shapes || engine.precision() == Precision::int8) {
       const std::string int8 =
-          describe_int8(engine, *engine.state().network(sample_shapes(engine)), kNamesShown);
+          describe_int8(engine, int8_share(engine.state(), sample_shapes(engine)), kNamesShown);
       if (!int8.empty()) print(int8);
     }
     if (const std::string kept = describe_kept_in_fp32(engine, kNamesShown); !kept.empty()) print(kept);

@@ -6,6 +6,7 @@
 #include "detect/detector_access.h"
 #include "detect/network.h"
 #include "engine/engine_state.h"
+#include "engine/int8_share.h"
 #include "graph/ops/plugin.h"
 #include "int8_report.h"
 #include "json.h"
@@ -19,6 +20,7 @@ namespace {
 struct Compiled {
   std::string scope;
   std::shared_ptr<const Program> program;
+  double int8_share = 0;
 };
 
 /// The engine's recipe, or else what can be recognised.
@@ -31,10 +33,16 @@ Recognition recipe_for_display(const Engine& engine) {
 Compiled compile_for_display(const Engine& engine) {
   if (!engine.recipe().empty()) {
     Detector detector(engine);
-    if (DetectorAccess::prepare(detector))
-      return {"detector", DetectorAccess::program(detector).shared_from_this()};
+    if (DetectorAccess::prepare(detector)) {
+      const NetworkFeed feed = feed_for(engine.state(), detector.recipe());
+      const std::vector<Shape> shapes =
+          feed.shapes(feed.usual_canvas().value_or(Canvas()), feed.usual_batch());
+      return {"detector", DetectorAccess::program(detector).shared_from_this(),
+              int8_share(engine.state(), shapes)};
+    }
   }
-  return {"network", engine.state().network(sample_shapes(engine))};
+  const std::vector<Shape> shapes = sample_shapes(engine);
+  return {"network", engine.state().network(shapes), int8_share(engine.state(), shapes)};
 }
 
 const char* name_of_tactics(const EngineContents& contents) {
@@ -45,6 +53,12 @@ std::size_t size_of_plan(const StoredPlan& plan) {
   std::size_t bytes = 0;
   for (const auto& [key, entry] : plan.entries) bytes += key.size() + entry.size();
   return bytes;
+}
+
+std::int64_t multiply_adds(const Program& program) {
+  std::int64_t count = 0;
+  for (const StepInfo& step : program.steps()) count += step.multiply_adds;
+  return count;
 }
 
 Json gate_json(const GateRecord& gate) {
@@ -83,7 +97,7 @@ Json report(const Engine& engine, const std::optional<Recipe>& recipe, const Com
             {"scratch_bytes", compiled.program->scratch_bytes()},
             {"plugins", plugins_of(contents.graph)},
             {"multiply_adds", multiply_adds(*compiled.program)},
-            {"int8_share", int8_share(*compiled.program)},
+            {"int8_share", compiled.int8_share},
             {"gate", contents.gate ? gate_json(*contents.gate) : Json()},
             {"steps_of", compiled.scope},
             {"steps", Json::array()}};
@@ -113,7 +127,8 @@ void print_report(const Engine& engine, const std::optional<Recipe>& recipe, con
   const EngineContents& contents = engine.state().contents();
   print(text("source: {} (hash {})", contents.source_path, contents.source_hash));
   print(text("precision: {}", name_of(engine.precision())));
-  if (const std::string int8 = describe_int8(engine, *compiled.program, SIZE_MAX); !int8.empty()) print(int8);
+  if (const std::string int8 = describe_int8(engine, compiled.int8_share, SIZE_MAX); !int8.empty())
+    print(int8);
   if (const std::string kept = describe_kept_in_fp32(engine, SIZE_MAX); !kept.empty()) print(kept);
   print(text("tactics: {}", name_of_tactics(contents)));
   print(text("recipe: {}", recipe ? recipe->name() : "none"));

@@ -7,21 +7,8 @@
 
 namespace boxkiln::cli {
 
-std::int64_t multiply_adds(const Program& program, std::string_view only_in) {
-  std::int64_t count = 0;
-  for (const StepInfo& step : program.steps())
-    count += only_in.empty() || step.precision == only_in ? step.multiply_adds : 0;
-  return count;
-}
-
-double int8_share(const Program& program) {
-  const auto work = static_cast<double>(multiply_adds(program));
-  return work == 0 ? 0 : static_cast<double>(multiply_adds(program, name_of(Precision::int8))) / work;
-}
-
-std::string describe_int8(const Engine& engine, const Program& program, std::size_t most) {
+std::string describe_int8(const Engine& engine, double share, std::size_t most) {
   const EngineContents& contents = engine.state().contents();
-  const double share = int8_share(program);
   if (share == 0 && engine.precision() != Precision::int8) return {};
   std::vector<std::string> lines{text("int8_share: {:.3f} of the multiply-adds", share)};
   if (const std::optional<GateRecord>& gate = contents.gate) {

@@ -4,8 +4,9 @@
 #include "base/text.h"
 #include "boxkiln/build.h"
 #include "check/evaluate.h"
+#include "check/samples.h"
 #include "engine/engine_file.h"
-#include "engine/engine_state.h"
+#include "engine/int8_share.h"
 #include "support/corpus.h"
 #include "support/devices.h"
 #include "support/small_model.h"
@@ -60,17 +61,6 @@ class Int8Accuracy : public EngineFixture, public ::testing::WithParamInterface<
   std::vector<std::string> paths_;
 };
 
-double int8_share(const Engine& engine) {
-  double all = 0;
-  double int8 = 0;
-  const std::vector<Shape> shapes{engine.inputs()[0].shape};
-  for (const StepInfo& step : engine.state().compile(engine.state().graph(), shapes, false)->steps()) {
-    all += static_cast<double>(step.multiply_adds);
-    if (step.precision == "int8") int8 += static_cast<double>(step.multiply_adds);
-  }
-  return int8 / all;
-}
-
 TEST_P(Int8Accuracy, ThreeDetectorsKeepTheirAp) {
   double lost = 0;
   for (const auto& [model, recipe] :
@@ -78,7 +68,7 @@ TEST_P(Int8Accuracy, ThreeDetectorsKeepTheirAp) {
     const double exact = ap_of(open(model, recipe));
     const Engine engine = open(model, recipe, folder());
     const double loss = exact - ap_of(engine);
-    const double share = int8_share(engine);
+    const double share = int8_share(engine.state(), sample_shapes(engine));
     const double unseen_loss = exact - unseen_ap(model, recipe);
     const GateRecord gate = engine.state().contents().gate.value();
     std::cout << text(

@@ -5,29 +5,18 @@
 #include "base/fail.h"
 #include "engine/compile.h"
 #include "engine/engine_file.h"
+#include "engine/int8_share.h"
 #include "graph/ops/convolution.h"
-#include "graph/ops/matmul.h"
 #include "passes/quantize_layers.h"
 
 namespace boxkiln::int8 {
 namespace {
 
-/// 0.7, with room for the products that a recipe's decoding adds.
+/// 0.7, with room for the rounding of other input sizes.
 constexpr double kWantedShare = 0.705;
 // Layers with fewer leave most of an 8-bit product's lanes empty.
 constexpr std::int64_t kLeastDepth = 16;
 constexpr std::int64_t kLeastFilters = 8;
-
-double multiply_adds(const Graph& graph, const Node& node) {
-  const bool spreads = node.as<ConvTranspose>() != nullptr;
-  const bool has_filters = spreads || node.as<Conv>() != nullptr || node.as<Dense>() != nullptr;
-  if ((!has_filters && node.as<MatMul>() == nullptr) || !graph.values[node.outputs[0]].type) return 0;
-  const auto sums = static_cast<double>(graph.type(spreads ? node.inputs[0] : node.outputs[0]).size());
-  const Shape& weights = graph.shape(node.inputs[1]);
-  const std::int64_t terms = has_filters ? element_count(Shape(weights.begin() + 1, weights.end()))
-                                         : graph.shape(node.inputs[0]).back();
-  return sums * static_cast<double>(terms);
-}
 
 Candidate::Kind kind_of(const Graph& graph, const Uses& uses, const Node& layer) {
   const FilterBank bank(graph, layer);
