@@ -52,7 +52,13 @@ std::vector<TacticPointer> run_jobs(const Device& device, const std::vector<Tact
     std::vector<std::jthread> workers;
     for (int worker = 1; worker < std::min({cores, total / kLeastKernelsEach, kMostWorkers}); ++worker)
       workers.emplace_back(work, false);
-    work(true);
+    try {
+      work(true);
+    } catch (...) {
+      // The progress callback has cancelled the build, so the helpers must take no more.
+      next = total;
+      throw;
+    }
   }
   report(total);
   for (const std::exception_ptr& failure : failures) {
