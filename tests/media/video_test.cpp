@@ -253,6 +253,27 @@ TEST_F(Video, ACutBetweenTwoFramesIsNoticed) {
   }
 }
 
+TEST_F(Video, AFaultyHeaderAtEveryKeyFrameIsNoDamage) {
+  std::string bytes = read_file(make(text("{} {}", kPattern, kHevc), "a.hevc"));
+  const std::string_view key_frame("\0\0\1\x40\1", 5);
+  const std::string_view faulty("\0\0\1\x44\1\0\x08\1\x80", 9);
+  int count = 0;
+  for (std::size_t at = bytes.size(); at > 0 && (at = bytes.rfind(key_frame, at - 1)) != bytes.npos;
+       ++count) {
+    bytes.insert(at, faulty);
+  }
+  ASSERT_EQ(count, 5);
+  write_file(scratch / "a.hevc", bytes);
+  EXPECT_EQ(all_frames(scratch / "a.hevc").size(), 100);
+}
+
+TEST_F(Video, AFrameThatHevcLosesIsReported) {
+  EXPECT_LT(
+      expect_fault(make(text("{} {}:bframes=0 -bsf:v 'noise=drop=eq(n\\,50)'", kPattern, kHevc), "a.mp4"),
+                   "the file is damaged"),
+      100);
+}
+
 TEST_F(Video, ARecordingThatStartsLateSaysWhatItSkipped) {
   const std::string path =
       make(text("{} -c:v libx264 -g 20 -bf 0 -bsf:v 'noise=drop=lt(n\\,5)'", kPattern), "a.ts");

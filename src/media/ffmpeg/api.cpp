@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "media/ffmpeg/log.h"
 #include "media/video.h"
 
 namespace boxkiln {
@@ -35,16 +36,12 @@ std::vector<std::string> folders_to_try() {
   return folders;
 }
 
-void hear(void* about, int level, const char*, va_list) {
-  if (level <= AV_LOG_ERROR && about != nullptr && about == complaints().about) ++complaints().count;
-}
-
 Api load_api() {
   std::string first_cause;
   for (const std::string& folder : folders_to_try()) {
     try {
       Api api(folder);
-      api.av_log_set_callback(hear);
+      take_over_log(api);
       api.avformat_network_init();
       return api;
     } catch (const Error& error) {
@@ -87,11 +84,6 @@ const AVInputFormat* v4l2_format() {
   }();
   if (format == nullptr) fail_system("this FFmpeg was built without V4L2, which cameras need");
   return format;
-}
-
-Complaints& complaints() {
-  thread_local Complaints heard;
-  return heard;
 }
 
 std::string error_text(int code) {

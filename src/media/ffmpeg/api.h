@@ -11,7 +11,6 @@ extern "C" {
 
 #include "base/library_function.h"
 
-static_assert(LIBAVFORMAT_VERSION_MAJOR >= 59, "FFmpeg 5.1 or later is needed");
 #define BOXKILN_STREAMS_HAVE_SIDE_DATA (LIBAVCODEC_VERSION_MAJOR < 61)
 
 namespace boxkiln::ffmpeg {
@@ -50,6 +49,7 @@ struct Api {
   BOXKILN_FUNCTION(codec, avcodec_find_encoder_by_name);
   BOXKILN_FUNCTION(codec, avcodec_flush_buffers);
   BOXKILN_FUNCTION(codec, avcodec_free_context);
+  BOXKILN_FUNCTION(codec, avcodec_get_class);
   BOXKILN_FUNCTION(codec, avcodec_get_name);
   BOXKILN_FUNCTION(codec, avcodec_open2);
   BOXKILN_FUNCTION(codec, avcodec_parameters_from_context);
@@ -93,19 +93,11 @@ struct Api {
   BOXKILN_FUNCTION(scale, sws_setColorspaceDetails);
 };
 
-/// Loads FFmpeg on first use, and silences it: its messages hold passwords.
+/// Loads FFmpeg on first use.
 const Api& av();
 
 /// Loads libavdevice, which brings far more with it than the rest, and so is kept for cameras.
 const AVInputFormat* v4l2_format();
-
-/// The errors that FFmpeg has logged on this thread about the demuxer now being watched. Some demuxers report
-/// skipping damage in no other way.
-struct Complaints {
-  const AVFormatContext* about = nullptr;
-  int count = 0;
-};
-Complaints& complaints();
 
 std::string error_text(int code);
 

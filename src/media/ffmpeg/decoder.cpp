@@ -49,8 +49,8 @@ Decoder::Decoder(const AVStream& stream, int threads, bool live) : turn_(turn_of
   context_->max_pixels = kMostPixels;
   context_->thread_count = threads;
   if (live) context_->thread_type = FF_THREAD_SLICE;
-  // These decoders mark no frame as damaged, and otherwise keep quiet.
-  if (!live && (id == AV_CODEC_ID_HEVC || id == AV_CODEC_ID_MJPEG)) context_->err_recognition = AV_EF_EXPLODE;
+  // These mark no frame as damaged. Told to fail instead, they refuse whole videos over a faulty header.
+  if (id == AV_CODEC_ID_HEVC || id == AV_CODEC_ID_MJPEG) log_.watch(*context_);
   if (status >= 0) status = av().avcodec_open2(context_.get(), codec, nullptr);
   if (status < 0) fail_input("cannot decode its {}: {}", av().avcodec_get_name(id), error_text(status));
 }
@@ -75,10 +75,12 @@ std::optional<Decoded> Decoder::receive() {
   Owned<AVFrame> frame = new_frame();
   for (int errors = 0; errors < kMostErrorsInARow; ++errors) {
     const int status = av().avcodec_receive_frame(context_.get(), frame.get());
+    if (status == AVERROR_EOF) damaged_ |= log_.take_damage();
     if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) break;
     note(status);
     if (status < 0) continue;
     damaged_ |= frame->decode_error_flags != 0 || (frame->flags & AV_FRAME_FLAG_CORRUPT) != 0;
+    damaged_ |= log_.take_damage();
     const AVFrameSideData* matrix = av().av_frame_get_side_data(frame.get(), AV_FRAME_DATA_DISPLAYMATRIX);
     const Turn turn = matrix != nullptr ? turn_of(matrix->data, matrix->size) : turn_;
     std::optional<double> stamp;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "media/ffmpeg/api.h"
+#include "media/ffmpeg/log.h"
 #include "media/orientation.h"
 
 namespace boxkiln::ffmpeg {
@@ -35,6 +35,7 @@ class Decoder {
  private:
   void note(int status);
 
+  DecoderLog log_;
   Owned<AVCodecContext> context_;
   Turn turn_;
   bool has_key_frame_ = false;

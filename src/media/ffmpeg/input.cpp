@@ -10,6 +10,7 @@
 
 #include "base/fail.h"
 #include "base/lower_case.h"
+#include "media/ffmpeg/log.h"
 
 namespace boxkiln::ffmpeg {
 namespace {
@@ -163,6 +164,10 @@ bool Input::has_clock() const {
   return (context_->iformat->flags & AVFMT_NOTIMESTAMPS) == 0 && !is("mjpeg") && !is("jpeg_pipe");
 }
 
+bool Input::has_one_timeline() const {
+  return has_clock() && (context_->iformat->flags & AVFMT_TS_DISCONT) == 0;
+}
+
 void Input::restart_timeout() {
   deadline_ = std::chrono::steady_clock::now() + timeout_;
 }
@@ -241,7 +246,7 @@ std::optional<std::string> Input::failure() const {
 }
 
 bool Input::seek(double seconds) {
-  if (!has_clock() || (context_->iformat->flags & AVFMT_TS_DISCONT) != 0) return false;
+  if (!has_one_timeline()) return false;
   restart_timeout();
   const std::int64_t stamp = std::llround(seconds / av_q2d(stream_->time_base));
   status_ = std::min(av().av_seek_frame(context_.get(), stream_->index, stamp, AVSEEK_FLAG_BACKWARD), 0);

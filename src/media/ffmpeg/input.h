@@ -18,6 +18,8 @@ class Input {
   const AVStream& stream() const { return *stream_; }
   /// False where FFmpeg makes up the times of the frames.
   bool has_clock() const;
+  /// False where the clock may start anew, so that a stamp need not name one place.
+  bool has_one_timeline() const;
 
   /// Null at the end, after a failure and once stopped.
   Owned<AVPacket> read();
@@ -25,7 +27,7 @@ class Input {
   std::optional<std::string> failure() const;
   /// Whether anything had to be passed over since the last call.
   bool take_damage() { return std::exchange(damaged_, false); }
-  /// Goes to a key frame before this time stamp, where stamps can be trusted to name one place.
+  /// Goes to a key frame before this time stamp, if there is one timeline.
   bool seek(double seconds);
 
  private:

@@ -26,6 +26,8 @@ class Playback {
 
   std::optional<Decoded> next() {
     std::optional<Decoded> frame = held_ ? std::exchange(held_, std::nullopt) : decode();
+    // A read that is interrupted looks like damage.
+    if (origin_.stopped()) return std::nullopt;
     const bool is_damaged = input_->take_damage();
     if ((decoder_.take_damage() || is_damaged) && !first_damage_) first_damage_ = seconds_;
     if (!frame) return frame;
@@ -92,7 +94,9 @@ class Playback {
       seconds_ = expected;
       return;
     }
-    if (!start_ || *stamp - *start_ < seconds_ - kSameTime) start_ = *stamp - expected;
+    if (!start_ || (!input_->has_one_timeline() && *stamp - *start_ < seconds_ - kSameTime)) {
+      start_ = *stamp - expected;
+    }
     seconds_ = std::max(seconds_, *stamp - *start_);
   }
 
