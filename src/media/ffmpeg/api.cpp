@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/fail.h"
+#include "base/optional_library.h"
 #include "media/ffmpeg/log.h"
 #include "media/video.h"
 
@@ -15,42 +16,35 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kRelease = LIBAVFORMAT_VERSION_MAJOR - 54;
-constexpr int kReleaseInWheels = 8;
-constexpr int kMostFoldersInPackage = 4;
+constexpr int kReleaseInPyAv = 8;
 
-std::vector<std::string> folders_to_try() {
-  const char* chosen = std::getenv("BOXKILN_FFMPEG_DIR");
-  if (chosen != nullptr && *chosen != '\0') return {chosen};
-  std::vector<std::string> folders;
-  std::error_code ignored;
-  fs::path above = fs::weakly_canonical(library_directory(), ignored);
-  for (int level = 0; level < kMostFoldersInPackage; ++level) {
-    above = above.parent_path();
-    // Only among the Python packages that we were installed with: anyone may write to a folder such as /tmp.
-    if (above.string().ends_with("-packages") && fs::is_directory(above / "av.libs", ignored)) {
-      folders.push_back(above / "av.libs");
-    }
-  }
-  if (fs::is_directory(BOXKILN_FOUND_IN, ignored)) folders.emplace_back(BOXKILN_FOUND_IN);
-  folders.emplace_back();
-  return folders;
-}
-
-Api load_api() {
+Api find_api() {
   std::string first_cause;
-  for (const std::string& folder : folders_to_try()) {
+  std::optional<Api> api;
+  const auto opens = [&](const std::string& folder) {
     try {
-      Api api(folder);
-      take_over_log(api);
-      api.avformat_network_init();
-      return api;
+      api.emplace(folder);
     } catch (const Error& error) {
       if (first_cause.empty()) first_cause = error.what();
     }
+    return api.has_value();
+  };
+  const auto opens_from_pyav = [&] {
+    const std::vector<std::string> found =
+        find_in_python_packages(text("av.libs/libavformat-*.so.{}.*", LIBAVFORMAT_VERSION_MAJOR));
+    return !found.empty() && opens(fs::path(found.front()).parent_path());
+  };
+  std::error_code ignored;
+  if (const char* chosen = std::getenv("BOXKILN_FFMPEG_DIR"); chosen != nullptr && *chosen != '\0') {
+    opens(chosen);
+  } else if (!(fs::is_directory(BOXKILN_FOUND_IN, ignored) && opens(BOXKILN_FOUND_IN)) &&
+             !opens_from_pyav()) {
+    opens("");
   }
+  if (api) return *api;
   fail_system(
-      "video needs FFmpeg {}'s libraries: {}install them and set BOXKILN_FFMPEG_DIR to their folder ({})",
-      kRelease, kRelease == kReleaseInWheels ? "`pip install 'boxkiln[video]'`, or " : "", first_cause);
+      "video needs FFmpeg {}'s libraries: {}install them and name their folder in BOXKILN_FFMPEG_DIR ({})",
+      kRelease, kRelease == kReleaseInPyAv ? "run `pip install 'av>=16,<19'`, or " : "", first_cause);
 }
 
 }  // namespace
@@ -72,7 +66,12 @@ SharedLibrary Api::load(const std::string& name, int major) const {
 
 const Api& av() {
   // Never destroyed, since a reader's threads may outlive `main`.
-  static const Api* const api = new Api(load_api());
+  static const Api* const api = [] {
+    const Api* found = new Api(find_api());
+    take_over_log(*found);
+    found->avformat_network_init();
+    return found;
+  }();
   return *api;
 }
 
