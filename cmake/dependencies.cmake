@@ -3,6 +3,8 @@ file(REAL_PATH "${BOXKILN_ENV}" BOXKILN_ENV)
 list(PREPEND CMAKE_PREFIX_PATH "${BOXKILN_ENV}")
 
 find_package(Threads REQUIRED)
+# The OpenMP runtime that will be loaded is the environment's, and CMake warns if another is linked.
+find_library(OpenMP_gomp_LIBRARY gomp PATHS "${BOXKILN_ENV}/lib" NO_DEFAULT_PATH)
 
 # fmt (in base/text.cpp), nlohmann_json, CLI11 and xxHash are used from their headers alone.
 add_library(boxkiln_headers INTERFACE)

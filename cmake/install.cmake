@@ -1,3 +1,6 @@
+if(POLICY CMP0177)
+  cmake_policy(SET CMP0177 NEW)
+endif()
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(BoxkilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 find_program(BOXKILN_PYTHON python3 REQUIRED NO_CACHE)
