@@ -34,7 +34,17 @@ assert cv2.imencode(".png", cv2.imread(sys.argv[2]))[0]
 
 def make_venv(folder, *requirements, **options):
     run(sys.executable, "-m", "venv", "--without-pip", folder)
-    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", *requirements, **options)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        folder / "bin/python",
+        "install",
+        "--no-compile",
+        *requirements,
+        **options,
+    )
     return folder
 
 
@@ -86,6 +96,20 @@ def test_the_command_and_the_package_detect(alone, machine, corpus):
 def test_verify_says_what_it_needs(alone, machine, corpus):
     refusal = machine.run(alone / "bin/boxkiln", "verify", corpus / MODEL, status=3)
     assert "pip install onnxruntime" in refusal.stderr
+
+
+def test_the_video_extra_brings_ffmpeg(wheel, folder, machine, corpus):
+    encode = """
+import av, boxkiln, sys
+with av.open("clip.mkv", "w") as file:
+    stream = file.add_stream("ffv1", width=480, height=640, pix_fmt="bgr0")
+    for frame in (av.VideoFrame.from_ndarray(boxkiln.read_image(sys.argv[1])), None):
+        file.mux(stream.encode(frame))
+"""
+    venv = make_venv(folder / "video", f"{wheel}[video]")
+    machine.run(venv / "bin/python", "-c", encode, corpus / PHOTO)
+    machine.detect(venv / "bin/boxkiln", corpus, "clip.mkv")
+    assert "/av.libs/" in machine.doctor(venv / "bin/boxkiln")["FFmpeg"]["path"]
 
 
 def test_it_has_types_licences_and_completion(wheel, alone):

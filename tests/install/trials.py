@@ -56,8 +56,8 @@ class Machine:
         devices = {device["id"]: device for device in report["devices"]}
         return devices | {component["name"]: component for component in report["components"]}
 
-    def detect(self, program, corpus):
-        printed = self.run(program, "detect", corpus / MODEL, corpus / PHOTO, "--json").stdout
+    def detect(self, program, corpus, source=None):
+        printed = self.run(program, "detect", corpus / MODEL, source or corpus / PHOTO, "--json").stdout
         found = json.loads(printed)["detections"]
         check_boxes(corpus, [[one["class"], one["score"], *one["box"]] for one in found])
 
