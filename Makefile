@@ -16,7 +16,7 @@ export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
-sources = $(shell find include src cli python tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
+sources = $(shell find include src cli cmake python tests examples bench scripts $(foreach pattern,$(1),-name '$(pattern)' -print -o) -false)
 
 .PHONY: all program python install wheel test test-install test-families demo bundle bench lint format virtual-display
 
@@ -95,7 +95,7 @@ install: program
 
 # For another Python: make wheel PYTHON=...
 wheel:
-	$(or $(PYTHON),python3) -m pip wheel --verbose --no-deps --wheel-dir dist .
+	PATH='$(HOST_PATH)' $(or $(PYTHON),python3) -m pip wheel --verbose --no-deps --wheel-dir dist .
 
 bundle: all
 	scripts/make-bundle build $(ENV) build/bundle

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,7 +33,7 @@ class Machine:
 
     def __init__(self, folder):
         self.folder = folder
-        self.allowed = ()
+        self.allowed = (f"{sys.base_prefix}/",)
 
     def allow(self, folder):
         self.allowed += (f"{folder}/", f"{Path(folder).resolve()}/")
