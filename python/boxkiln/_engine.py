@@ -97,4 +97,5 @@ def build(
     An engine that is up to date is kept, and a file that is no engine is refused, unless `force` is set.
     `progress(stage, done, total)` ends the build if it raises.
     """
-    return Engine._of(_core.build(encode_path(model), encode_path(output), convert(options), force, progress))
+    source, target = encode_path(model), encode_path(output)
+    return Engine._of(_core.build(source, target, convert(options), bool(force), progress))

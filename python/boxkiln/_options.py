@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, get_args
 
 from . import _core
@@ -87,7 +87,7 @@ def _triple(values: Any) -> list[float]:
 
 def _names(values: Any) -> list[str]:
     names = [values] if isinstance(values, str) else list(values)
-    if isinstance(values, Mapping) or not all(isinstance(name, str) for name in names):
+    if isinstance(values, Mapping | Set) or not all(isinstance(name, str) for name in names):
         raise TypeError("expected a list of names")
     return names
 

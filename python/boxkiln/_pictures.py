@@ -115,6 +115,8 @@ def _check_layout(shape: Sequence[int], dtype: str, channels: Sequence[int]) -> 
         hint = ""
         if len(shape) == 3 and shape[0] in channels:
             hint = "; move its channels last, as with .permute(1, 2, 0).contiguous()"
+        if len(shape) == 4:
+            hint = "; give a batch as a list, as with list(batch)"
         raise InvalidInputError(f"a picture must be height x width x 3, not {tuple(shape)}{hint}")
     if not 0 < shape[0] * shape[1] < 2**31:
         raise InvalidInputError(f"a picture of {shape[1]}x{shape[0]} has no pixels, or too many")
@@ -163,8 +165,7 @@ def _pillow_to_array(image: Any) -> npt.NDArray[Any]:
 
 def _to_bytes(grey: npt.NDArray[Any], mode: str) -> npt.NDArray[np.uint8]:
     """Pillow's own conversion clips, which turns a 16-bit picture white and one of 0 to 1 black."""
-    whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(mode, (65535,))
-    for white in whites:
+    for white in (1, 255, 65535) if mode == "F" else (255, 65535):
         if np.all((grey >= 0) & (grey <= white)):
             scaled: npt.NDArray[np.uint8] = np.rint(grey * (255 / white)).astype(np.uint8)
             return scaled

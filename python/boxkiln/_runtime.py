@@ -20,7 +20,7 @@ _OnDevice: TypeAlias = DeviceTensor | SupportsDLPack
 DeviceTensors: TypeAlias = Sequence[_OnDevice] | Mapping[str, _OnDevice]
 
 
-def _handle_of(stream: Any) -> int:
+def _handle_of(stream: Any = None) -> int:
     if stream is None:
         return 0
     if hasattr(stream, "__cuda_stream__"):
@@ -110,30 +110,26 @@ class Context:
         return self._native.run_arrays([place_of_array(array) for array in arrays])
 
     @overload
-    def enqueue(self, inputs: Buffers, /, *, stream: object = None) -> None: ...
+    def enqueue(self, buffers: Buffers, /, stream: object = None) -> None: ...
     @overload
     def enqueue(
-        self, inputs: DeviceTensors, outputs: DeviceTensors, /, *, stream: object = None
+        self, inputs: DeviceTensors, outputs: DeviceTensors, /, stream: object = None
     ) -> list[tuple[int, ...]]: ...
-    def enqueue(
-        self,
-        inputs: Buffers | DeviceTensors,
-        outputs: DeviceTensors | None = None,
-        /,
-        *,
-        stream: object = None,
-    ) -> list[tuple[int, ...]] | None:
+    def enqueue(self, inputs: Any, /, *rest: Any, **named: Any) -> list[tuple[int, ...]] | None:
         """Puts a run on a CUDA stream, by default CUDA's default one. A CPU does the work at once.
 
         Buffers are copied to the device and back. Your own tensors stay on it, and the results' shapes are
         returned. Keep the memory alive, and leave it alone, until the stream has finished with it.
         """
-        handle = _handle_of(stream)
-        if isinstance(inputs, Buffers) and outputs is None:
-            self._native.run_buffers(inputs._native, handle)
+        if isinstance(inputs, Buffers):
+            self._native.run_buffers(inputs._native, _handle_of(*rest, **named))
             return None
-        if isinstance(inputs, Buffers) or outputs is None:
-            raise TypeError("enqueue takes Buffers, or inputs and outputs; give the stream as stream=")
+        return self._enqueue_tensors(inputs, *rest, **named)
+
+    def _enqueue_tensors(
+        self, inputs: DeviceTensors, outputs: DeviceTensors, stream: object = None
+    ) -> list[tuple[int, ...]]:
+        handle = _handle_of(stream)
         owners: list[object] = []
         sources = self._places(_in_order(inputs, self._inputs), "input", handle, owners)
         ports = self._engine.outputs if isinstance(outputs, Mapping) else []

@@ -68,7 +68,7 @@ def verify(
         images=[encode_path(picture) for picture in pictures],
         rtol=rtol,
         atol=atol,
-        layers=layers,
+        layers=bool(layers),
         ort_plugin=encode_path(ort_plugin or ""),
         options=convert(options),
     )

@@ -132,6 +132,14 @@ def _row_of(result: Detections | str) -> dict[str, Any]:
     }
 
 
+def _path_of(entry: pyarrow.fs.FileInfo) -> str:
+    try:
+        return str(entry.path)
+    except UnicodeDecodeError as error:
+        # Arrow can neither hold nor open such a name, so it will get a row with an error.
+        return error.object.decode(errors="backslashreplace")
+
+
 def _list_folder(folder: Path, filesystem: pyarrow.fs.FileSystem | None, rows: int) -> ray.data.Dataset:
     root = os.fspath(folder) if filesystem else os.path.abspath(folder)
     try:
@@ -140,11 +148,8 @@ def _list_folder(folder: Path, filesystem: pyarrow.fs.FileSystem | None, rows: i
         )
     except OSError as error:
         raise InvalidInputError(f"{folder}: cannot read it as a folder of pictures: {error}") from None
-    paths = sorted(
-        entry.path
-        for entry in entries
-        if entry.type != pyarrow.fs.FileType.Directory and entry.base_name.lower().endswith(_PICTURE_ENDINGS)
-    )
+    files = (_path_of(entry) for entry in entries if entry.type != pyarrow.fs.FileType.Directory)
+    paths = sorted(path for path in files if path.lower().endswith(_PICTURE_ENDINGS))
     if not paths:
         raise InvalidInputError(f"{folder}: there are no pictures in this folder")
     return ray.data.from_arrow(

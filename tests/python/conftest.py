@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 if importlib.util.find_spec("boxkiln") is None:
-    PACKAGES = str(Path(__file__).resolve().parents[2] / "build/python")
-    sys.path.insert(0, PACKAGES)
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [PACKAGES, os.environ.get("PYTHONPATH")]))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "build/python"))
+# The tests' own processes need the same packages, from any working directory.
+os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))
 
 
 @pytest.fixture(scope="session", autouse=True)

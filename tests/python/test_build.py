@@ -70,6 +70,7 @@ def test_int8_is_calibrated(command, corpus, tmp_path):
         ({"score": float("nan")}, ValueError, "score=nan"),
         ({"score": 7}, ValueError, "score"),
         ({"mean": (1, 2)}, ValueError, "three numbers"),
+        ({"labels": {"a", "b"}}, TypeError, "a list of names"),
         ({"recipe": 3}, TypeError, "expected a Recipe"),
         ({"keep_fp32": ["no such layer"], "precision": "fp16"}, ValueError, "no such layer"),
         ({"device": "tpu"}, boxkiln.InvalidInputError, "unknown device 'tpu'"),

@@ -112,7 +112,7 @@ def test_a_pillow_image_may_have_any_mode(detector, pixels, mode):
 
 def test_deep_grey_is_scaled_and_not_clipped(detector, pixels):
     grey = pixels[:, :, 1]
-    for deep in (grey / np.float32(255), grey.astype(np.int32) * 257):
+    for deep in (grey / np.float32(255), grey.astype(np.int32) * 257, grey.astype(np.uint16)):
         assert_same(detector(Image.fromarray(deep)), detector(grey))
     with pytest.raises(boxkiln.InvalidInputError, match="outside 0 to 65535"):
         detector(Image.fromarray(grey - np.float32(128)))
@@ -123,7 +123,7 @@ def test_deep_grey_is_scaled_and_not_clipped(detector, pixels):
     [
         (lambda rgb: rgb.astype(np.float32) / 255, "must be uint8.*not float32"),
         (lambda rgb: rgb.transpose(2, 0, 1), r"not \(3, 640, 480\); move its channels last"),
-        (lambda rgb: rgb[None], "height x width x 3"),
+        (lambda rgb: rgb[None], "give a batch as a list"),
         (lambda rgb: rgb[:0], "no pixels"),
         (lambda rgb: rgb.tobytes(), "not a JPEG or PNG"),
         (lambda rgb: "missing.jpg", "missing.jpg"),

@@ -177,6 +177,7 @@ def test_it_works_beside(run_script, neighbour, is_first):
 
 
 def test_it_works_in_a_child_of_a_process_in_which_pytorch_has_started_openmp(run_script):
+    pytest.importorskip("torch")
     run_script(f"""
         import os, torch
         {NEIGHBOURS["torch"]}

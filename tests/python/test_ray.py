@@ -1,5 +1,6 @@
 import os
 import runpy
+import shutil
 import signal
 import sys
 from collections import Counter
@@ -66,7 +67,7 @@ def test_each_picture_has_one_row_though_a_worker_is_killed(cluster, corpus, mod
     filesystem = deadly_filesystem(tmp_path / "reads", victim=paths[45])
 
     results = on_ray.detect(pictures, model, workers=2, task_size=8, filesystem=filesystem)
-    results.write_parquet(tmp_path / "results")
+    results.write_parquet(tmp_path / "results", min_rows_per_file=32)
 
     rows = parquet.read_table(tmp_path / "results").sort_by("id").to_pylist()
     assert [row["path"] for row in rows] == paths
@@ -83,10 +84,15 @@ def test_each_picture_has_one_row_though_a_worker_is_killed(cluster, corpus, mod
 
 
 def test_the_example_takes_a_folder(cluster, corpus, model, expected, tmp_path, monkeypatch):
-    monkeypatch.chdir(corpus)
-    monkeypatch.setattr(sys, "argv", ["", f"models/{model.name}", "images", str(tmp_path), "1"])
+    shutil.copytree(corpus / "images", tmp_path / "photos/day 1")
+    (tmp_path / "photos/notes.txt").touch()
+    (tmp_path / "photos" / os.fsdecode(b"\xff.JPG")).touch()
+    shutil.copy(model, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", model.name, "photos", "results", "1"])
     runpy.run_path(ROOT / "examples/python/ray_to_parquet.py")
-    rows = parquet.read_table(tmp_path).to_pylist()
+    unnamed, *rows = parquet.read_table("results").sort_by("path").to_pylist()
+    assert r"\xff.JPG" in unnamed["error"]
     assert sorted(Path(row["path"]).name for row in rows) == list(expected)
     for row in rows:
         assert_row_is(row, expected[Path(row["path"]).name])

@@ -95,7 +95,7 @@ def test_buffers_are_the_memory_that_runs(engine):
 
     buffers.set_batch(2)
     buffers.inputs[0][:] *= 2
-    context.enqueue(buffers, stream=0)
+    context.enqueue(buffers, 0)
     context.wait()
     np.testing.assert_array_equal(buffers.outputs[0], 2 * PICKED[:2])
     with pytest.raises(boxkiln.InvalidInputError, match="takes shape"):
