@@ -73,7 +73,8 @@ class Detector:
         `channel_order` is that of arrays and tensors: "bgr" from OpenCV, and "rgb" from most else.
         """
         if not isinstance(pictures, list | tuple):
-            return self._detect([self._pixels_of(pictures, settle_order([pictures], channel_order))])[0]
+            pixels = self._pixels_of(pictures, settle_order([pictures], channel_order))
+            return self._detect([pixels], pads=False)[0]
         order = settle_order(pictures, channel_order)
         results: list[Detections] = []
         # A batch at a time, so that few decoded files are held at once, and Ctrl-C is heard.
@@ -84,14 +85,15 @@ class Detector:
                     batch.append(self._pixels_of(picture, order))
                 except Error as error:
                     raise type(error)(f"picture {index}: {error}") from None
-            results += self._detect(batch)
+            # A GPU would compile for seconds for each new size of batch, so a short one is filled up.
+            results += self._detect(batch, pads=self._engine.device != "cpu")
         return results
 
     def _pixels_of(self, picture: Picture, order: ChannelOrder) -> Pixels:
         return pixels_of(picture, order, self._engine.device, self._native.stream)
 
-    def _detect(self, batch: Sequence[Pixels]) -> list[Detections]:
-        found = self._native.detect([one.view for one in batch], any(one.is_on_device for one in batch))
+    def _detect(self, batch: Sequence[Pixels], *, pads: bool) -> list[Detections]:
+        found = self._native.detect([one.view for one in batch], any(one.is_on_device for one in batch), pads)
         return [Detections(*arrays, one.width, one.height) for arrays, one in zip(found, batch, strict=True)]
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -62,10 +63,10 @@ class Predictor:
         self._detector = Detector(model, **options)
         self._filesystem = filesystem or pyarrow.fs.LocalFileSystem()
         self._readers = ThreadPoolExecutor(threads)
-        self._batch = self._detector._native.batch
-        self._group = self._batch * -(-threads // self._batch)
+        batch = self._detector._native.batch
+        self._group = batch * math.ceil(threads / batch)  # Whole batches, and work for every reader.
         # A model that cannot run must fail the job, and not be blamed on every picture.
-        self._find([np.full((480, 640, 3), 128, np.uint8)])
+        self._detector([np.full((480, 640, 3), 128, np.uint8)], channel_order="rgb")
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         column = _source_column(rows)
@@ -95,17 +96,13 @@ class Predictor:
             return str(error)
 
     def _try(self, group: Sequence[_Decoded]) -> list[Detections | str]:
+        pictures = [one for one in group if not isinstance(one, str)]
         try:
-            found = iter(self._find([one for one in group if not isinstance(one, str)]))
+            found = iter(self._detector(pictures, channel_order="rgb"))
         except _PICTURE_FAULTS as error:
             # Only alone does a picture show whether the fault is its own.
             return [str(error)] if len(group) == 1 else [self._try([one])[0] for one in group]
         return [one if isinstance(one, str) else next(found) for one in group]
-
-    def _find(self, pictures: list[npt.NDArray[np.uint8]]) -> list[Detections]:
-        # A GPU would compile for seconds for each new size of batch, so a short one is filled up.
-        spare = 0 if self._detector.engine.device == "cpu" else -len(pictures) % self._batch
-        return self._detector(pictures + pictures[-1:] * spare, channel_order="rgb")[: len(pictures)]
 
 
 def _source_column(rows: pa.Table) -> str:

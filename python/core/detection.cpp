@@ -8,6 +8,7 @@
 #include "backend/queue.h"
 #include "boxkiln/detector.h"
 #include "boxkiln/image.h"
+#include "detect/detector_access.h"
 #include "detect/network.h"
 #include "guarded.h"
 #include "options.h"
@@ -71,12 +72,12 @@ Finder make_finder(const Engine& engine, const Options& options) {
           feed_for(engine.state(), recipe).usual_batch()};
 }
 
-nb::list detect(SharedFinder& self, const std::vector<Pixels>& pictures, bool some_are_on_device) {
+nb::list detect(SharedFinder& self, const std::vector<Pixels>& pictures, bool some_are_on_device, bool pads) {
   std::vector<ImageView> views(pictures.size());
   std::ranges::transform(pictures, views.begin(), view_of);
   const std::vector<std::vector<Detection>> found = self.use([&](Finder& finder) {
     if (some_are_on_device) finder.wait_for_pictures();
-    return finder.detector.detect(views);
+    return DetectorAccess::detect_by_size(finder.detector, views, pads);
   });
   nb::list results;
   for (const std::vector<Detection>& detections : found) results.append(to_arrays(detections));

@@ -12,7 +12,11 @@ import pytest
 if importlib.util.find_spec("boxkiln") is None:
     sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "build/python"))
 # The tests' own processes need the same packages, from any working directory.
-os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, filter(None, sys.path)))
+FOLDERS = [
+    Path(importlib.util.find_spec("boxkiln").origin).parents[1],
+    *os.getenv("PYTHONPATH", "").split(":"),
+]
+os.environ["PYTHONPATH"] = ":".join(os.path.abspath(folder) for folder in FOLDERS if folder)
 
 
 @pytest.fixture(scope="session", autouse=True)
