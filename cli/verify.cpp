@@ -39,6 +39,10 @@ void print_input(const VerifiedInput& input) {
   print(source_of(input) + ":");
   Table tensors;
   for (const TensorComparison& tensor : input.tensors) {
+    if (tensor.not_judged) {
+      tensors.push_back({"not judged", tensor.name, to_string(tensor.shape), "", tensor.note});
+      continue;
+    }
     const char* verdict = !tensor.passed ? "differs" : tensor.empty ? "empty" : "agrees";
     tensors.push_back({verdict, tensor.name, to_string(tensor.shape),
                        text("largest error {:.2g}, {:.1f}% of the tolerance", tensor.largest_error,
@@ -131,6 +135,7 @@ class Verify final : public Command {
     } else {
       print(describe_reference(reference, report));
       print(text("engine: {} on {}", name_of(engine.state().running_precision()), describe_device(engine)));
+      if (!report.int8_measure.empty()) print("measure for INT8: " + report.int8_measure);
       for (const VerifiedInput& input : report.inputs) print_input(input);
       if (report.layers) print_layers(report);
       print(text("{}: {}", report.passed ? "PASSED" : "FAILED", report.conclusion));

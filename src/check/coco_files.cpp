@@ -104,7 +104,7 @@ TrueBox read_box(const Json& entry) {
     fail_input("'iscrowd' must be 0 or 1");
   return {.extent = extent,
           .area = area.is_null() ? extent.width * extent.height : area.get<double>(),
-          .is_crowd = crowd == 1 || crowd == true};
+          .is_crowd = crowd.is_boolean() ? crowd.get<bool>() : crowd == 1};
 }
 
 /// Whether the box reaches well beyond its picture. Throws if none of it is inside.

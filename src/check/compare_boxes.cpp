@@ -8,8 +8,6 @@ namespace {
 
 using Verdict = BoxComparison::Verdict;
 
-constexpr float kScoreMargin = 0.03F;
-constexpr float kSameIou = 0.9F;
 constexpr float kRivalIou = 0.3F;
 /// Boxes with almost no area have no useful IoU.
 constexpr float kSamePixels = 0.1F;
@@ -21,17 +19,18 @@ float overlap(const Box& a, const Box& b) {
 }
 
 /// Gives each reference box that is still alone the best of the `spare` ones that earns the verdict.
-void pair_up(std::vector<BoxComparison>& boxes, std::vector<Detection>& spare, Verdict verdict) {
+void pair_up(std::vector<BoxComparison>& boxes, std::vector<Detection>& spare, Verdict verdict,
+             BoxTolerance tolerance) {
   for (BoxComparison& box : boxes) {
     if (box.engine || !box.reference || spare.empty()) continue;
     const Detection& wanted = *box.reference;
     const auto fit = [&](const Detection& found) {
-      const bool alike = std::abs(found.score - wanted.score) <= kScoreMargin &&
+      const bool alike = std::abs(found.score - wanted.score) <= tolerance.score_margin &&
                          (verdict == Verdict::near_tie || found.class_id == wanted.class_id);
       return alike ? overlap(found.box, wanted.box) : 0;
     };
     const auto best = std::ranges::max_element(spare, {}, fit);
-    if (!(fit(*best) >= (verdict == Verdict::same ? kSameIou : kRivalIou))) continue;
+    if (!(fit(*best) >= (verdict == Verdict::same ? tolerance.least_iou : kRivalIou))) continue;
     box.engine = *best;
     box.verdict = verdict;
     spare.erase(best);
@@ -41,16 +40,17 @@ void pair_up(std::vector<BoxComparison>& boxes, std::vector<Detection>& spare, V
 }  // namespace
 
 std::vector<BoxComparison> compare_boxes(std::span<const Detection> reference,
-                                         std::span<const Detection> engine, float score_threshold) {
+                                         std::span<const Detection> engine, float score_threshold,
+                                         BoxTolerance tolerance) {
   std::vector<BoxComparison> boxes;
   for (const Detection& detection : reference) boxes.push_back({detection});
   std::vector<Detection> spare(engine.begin(), engine.end());
-  pair_up(boxes, spare, Verdict::same);
-  pair_up(boxes, spare, Verdict::near_tie);
+  pair_up(boxes, spare, Verdict::same, tolerance);
+  pair_up(boxes, spare, Verdict::near_tie, tolerance);
   for (const Detection& detection : spare) boxes.push_back({std::nullopt, detection});
 
   const auto is_marginal = [&](const std::optional<Detection>& side) {
-    return !side || side->score <= score_threshold + kScoreMargin;
+    return !side || side->score <= score_threshold + tolerance.score_margin;
   };
   for (BoxComparison& box : boxes) {
     if (box.verdict != Verdict::same && is_marginal(box.reference) && is_marginal(box.engine))

@@ -8,11 +8,16 @@
 
 namespace boxkiln {
 
+struct BoxTolerance {
+  float score_margin = 0.03F;
+  float least_iou = 0.9F;
+};
+
 /// A box of the reference, of the engine, or of both.
 struct BoxComparison {
   enum class Verdict {
-    same,            ///< The same class, an IoU of at least 0.9, and scores within 0.03.
-    near_threshold,  ///< Only one side has it, and its score is within 0.03 of the threshold.
+    same,            ///< The same class, and an IoU and scores within the tolerance.
+    near_threshold,  ///< Only one side has it, and its score is within the margin of the threshold.
     near_tie,        ///< Suppression kept one of two overlapping boxes with nearly equal scores.
     different,
   };
@@ -22,6 +27,7 @@ struct BoxComparison {
 };
 
 std::vector<BoxComparison> compare_boxes(std::span<const Detection> reference,
-                                         std::span<const Detection> engine, float score_threshold);
+                                         std::span<const Detection> engine, float score_threshold,
+                                         BoxTolerance tolerance = {});
 
 }  // namespace boxkiln

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "base/convert.h"
 #include "check/rows.h"
@@ -50,6 +51,21 @@ Output prepare(const std::string& name, const Tensor& reference, const Tensor& e
   return output;
 }
 
+/// Values that are not finite count only if they differ.
+double distance_between(std::span<const double> wanted, std::span<const double> found) {
+  double errors = 0;
+  double values = 0;
+  for (std::size_t index = 0; index < wanted.size(); ++index) {
+    if (std::isfinite(wanted[index]) && std::isfinite(found[index])) {
+      errors += (found[index] - wanted[index]) * (found[index] - wanted[index]);
+      values += wanted[index] * wanted[index];
+    } else if (ColumnTolerance().share(wanted[index], found[index]) > 0) {
+      return std::numeric_limits<double>::infinity();
+    }
+  }
+  return errors == 0 ? 0 : std::sqrt(errors / values);
+}
+
 void compare_in_place(Output& output) {
   if (output.reference.shape() != output.engine.shape()) {
     output.result.note = text("the engine gives shape {}", to_string(output.engine.shape()));
@@ -65,6 +81,7 @@ void compare_in_place(Output& output) {
     if (share > output.result.worst_share) worst = index;
     output.record(wanted[index], found[index]);
   }
+  output.result.distance = distance_between(wanted, found);
   output.result.passed = wrong == 0;
   if (wrong == 0) return;
   output.result.note = text("{} of {} values differ; element {} is {:.6g} instead of {:.6g}", wrong,
@@ -203,7 +220,13 @@ TensorComparison compare_tensor(const std::string& name, const Tensor& reference
                                 const TensorTolerance& tolerance) {
   Output output = prepare(name, reference, engine, tolerance);
   compare_in_place(output);
-  return std::move(output.result);
+  TensorComparison& result = output.result;
+  if (!result.passed && tolerance.distance > 0 && result.distance) {
+    result.worst_share = *result.distance / tolerance.distance;
+    result.passed = result.worst_share <= 1;
+    result.note = text("distance {:.3g}", *result.distance);
+  }
+  return std::move(result);
 }
 
 std::vector<TensorComparison> compare_outputs(const Graph& graph, std::int64_t batch, Tensors reference,
@@ -216,7 +239,8 @@ std::vector<TensorComparison> compare_outputs(const Graph& graph, std::int64_t b
   const std::vector<bool> follows = follows_selection(graph);
   std::vector<Output*> selected;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    if (follows[graph.outputs[index].value]) selected.push_back(&outputs[index]);
+    outputs[index].result.follows_selection = follows[graph.outputs[index].value];
+    if (outputs[index].result.follows_selection) selected.push_back(&outputs[index]);
   }
   if (std::ranges::any_of(selected, [](const Output* output) { return !output->result.passed; })) {
     ResultTable(selected, batch).match(tolerance);

@@ -15,6 +15,8 @@ struct TensorTolerance {
   std::optional<double> absolute;  ///< Takes the place of `of_largest`.
   /// The share of TopK and NMS rows that may lack a partner with no explanation.
   double stray_rows = 0;
+  /// For `compare_tensor`: at no more than this distance a tensor passes, whatever its single values do.
+  double distance = 0;
 
   double absolute_part(double largest) const;
 };
@@ -32,6 +34,10 @@ struct TensorComparison {
   /// The largest error over what was allowed for it: up to 1 passes.
   double worst_share = 0;
   std::string note;  ///< Why it failed, or how rows were matched.
+  /// The norm of the errors over that of the reference; empty if the shapes differ.
+  std::optional<double> distance;
+  bool follows_selection = false;  ///< It comes after a TopK or NMS.
+  bool not_judged = false;         ///< It passes only because nothing can be said of it.
 };
 
 /// Compares each value with the one in the same place.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/ops/elementwise.h"
+#include "graph/ops/linear_quantization.h"
 #include "passes/passes.h"
 
 namespace boxkiln {
@@ -99,7 +100,7 @@ class LayerFinder {
         const std::size_t index = report_.compared.size();
         report_.compared.push_back(layer);
         if (layer.tensor.passed) continue;
-        if (choices_.contains(index)) {
+        if (choices_.contains(index) && !(quantises(index) && layer.tensor.largest_error > 1)) {
           report_.choices.push_back(std::move(layer));
         } else if (is_inherited(index, layer.tensor)) {
           report_.drifting.push_back(std::move(layer));
@@ -175,6 +176,11 @@ class LayerFinder {
     return {found.begin(), found.end()};
   }
 
+  /// A near tie moves a level by one, and no more.
+  bool quantises(std::size_t index) const {
+    return graph_.nodes[layers_[index].node].as<QuantizeLinear>() != nullptr;
+  }
+
   /// The least error in a float can change an integer that is made from it, and then everything after it.
   void note_choice(std::size_t index, const Tensor& wanted) {
     const Node& node = graph_.nodes[layers_[index].node];
@@ -185,7 +191,7 @@ class LayerFinder {
                              ? rounds(node)
                              : std::ranges::any_of(node.inputs, is_continuous) ||
                                    std::ranges::any_of(layers_before(index, false), layer_is_continuous);
-    if (chooses) choices_[index] = wanted;
+    if (chooses || quantises(index)) choices_[index] = wanted;
   }
 
   std::vector<LayerComparison> compare(std::size_t begin, std::size_t end) {

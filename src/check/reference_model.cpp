@@ -1,6 +1,11 @@
 #include "check/reference_model.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
+#include <array>
 
 #include "base/fail.h"
 #include "base/files.h"
@@ -27,6 +32,30 @@ bool uses_half(const onnx::ModelFile& file) {
          std::ranges::any_of(file.nodes, casts_to_half);
 }
 
+bool lacks_vnni() {
+#ifdef __x86_64__
+  // Not every compiler's __builtin_cpu_supports knows AVX-VNNI.
+  std::array<unsigned, 4> words{};
+  __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]);
+  return __builtin_cpu_supports("avx512vnni") == 0 && (words[0] & bit_AVXVNNI) == 0;
+#else
+  return false;
+#endif
+}
+
+/// Without VNNI, ONNX Runtime's integer layers add pairs of products in 16 bits, which signed weights
+/// overflow.
+bool would_saturate(const onnx::ModelFile& file, const Graph& graph) {
+  const auto is_integer_layer = [](const onnx::NodeEntry& node) {
+    return node.op == "QLinearConv" || node.op == "QLinearMatMul" || node.op == "QGemm";
+  };
+  const auto is_signed_weights = [](const Value& value) {
+    return value.constant && value.constant.type() == DataType::int8 && value.constant.shape().size() > 1;
+  };
+  return lacks_vnni() && std::ranges::any_of(file.nodes, is_integer_layer) &&
+         std::ranges::any_of(graph.values, is_signed_weights);
+}
+
 }  // namespace
 
 ReferenceModel::ReferenceModel(const ReferenceSource& source) : source_(source) {
@@ -51,6 +80,11 @@ ReferenceModel::ReferenceModel(const ReferenceSource& source) : source_(source) 
     return;
   }
   const onnx::ModelFile file = onnx::parse_model(read_file(source.path), source.path);
+  if (source.plugin.empty() && would_saturate(file, source.graph)) {
+    model_.reset();
+    reason_to_convert_ = "ONNX Runtime's 8-bit layers can saturate on a processor without VNNI";
+    return;
+  }
   rounds_to_half_ = uses_half(file);
   for (const onnx::NodeEntry& node : file.nodes) {
     for (const std::string& name : node.outputs)

@@ -5,8 +5,10 @@
 #include "base/fail.h"
 #include "check/batch_check.h"
 #include "check/samples.h"
+#include "check/yardstick.h"
 #include "detect/reference.h"
 #include "engine/engine_state.h"
+#include "graph/ops/linear_quantization.h"
 #include "media/compose.h"
 #include "recipe/spec.h"
 
@@ -19,18 +21,43 @@ using Verdict = BoxComparison::Verdict;
 constexpr TensorTolerance kReducedTolerance{.relative = 2e-2, .of_largest = 2e-2, .stray_rows = 0.25};
 constexpr double kMostNearTies = 0.02;
 
+constexpr BoxTolerance kInt8Boxes{.score_margin = 0.15F, .least_iou = 0.6F};
+constexpr double kMostInt8Misses = 1.0 / 3;
+constexpr int kSpareInt8Boxes = 2;
+/// For the tensors inside a calibrated engine, and for its outputs on a picture that may be almost blank.
+constexpr double kMostInt8Distance = 0.5;
+
+/// Null unless the engine rounds to 8 bits.
+const Yardstick* yardstick_for(const ReferenceSource& model, const EngineState& engine) {
+  if (carries_scales(model.graph)) return &kQuantisedModelYardstick;
+  const bool rounds = engine.running_precision() == Precision::int8 || carries_scales(engine.graph());
+  return rounds ? &kCalibratedYardstick : nullptr;
+}
+
 class Verifier {
  public:
   Verifier(const ReferenceSource& model, const Engine& engine, const VerifyOptions& options)
-      : engine_(engine), reference_(model), context_(engine) {
+      : engine_(engine),
+        reference_(model),
+        context_(engine),
+        yardstick_(yardstick_for(model, engine.state())),
+        has_own_tolerance_(options.rtol || options.atol) {
     if (!both_in_fp32()) tolerance_ = kReducedTolerance;
     tolerance_.relative = options.rtol.value_or(tolerance_.relative);
     tolerance_.absolute = options.atol;
+    if (yardstick_ == &kCalibratedYardstick && !has_own_tolerance_) tolerance_.distance = kMostInt8Distance;
   }
 
-  bool both_in_fp32() const {
-    return engine_.state().running_precision() == Precision::fp32 && !reference_.rounds_to_half();
+  bool tensors_decide() const { return both_in_fp32() || yardstick_ != nullptr || has_own_tolerance_; }
+  std::string int8_measure() const {
+    if (yardstick_ == nullptr) return "";
+    std::string boxes = text("most boxes need a partner with an IoU of {:g} and a score within {:g}",
+                             kInt8Boxes.least_iou, kInt8Boxes.score_margin);
+    if (has_own_tolerance_) return boxes;
+    return text("an output may be {:g} times as far from the reference's as {} moves that; {}",
+                yardstick_->factor, yardstick_->other_picture, boxes);
   }
+
   const std::string& reason_to_convert() const { return reference_.reason_to_convert(); }
 
   std::vector<Tensor> generated_inputs() const {
@@ -66,7 +93,7 @@ class Verifier {
         with_subject(path, [&] { return network_inputs(engine_, recipe, image); });
     const std::vector<Tensor> outputs = run_reference(inputs);
     const std::vector<Detection> wanted = decode_outputs(engine_, recipe, image, outputs);
-    VerifiedInput result{path, compare(inputs, outputs)};
+    VerifiedInput result{path, compare(inputs, outputs, tolerance_.distance)};
     std::vector<Detection> found;
     try {
       found = detector.detect(image);
@@ -80,24 +107,41 @@ class Verifier {
                                        "ONNX Runtime " + onnx_runtime_version(),
                                        draw_detections(image, found), "Boxkiln on " + engine_.device()));
     }
-    result.boxes = compare_boxes(wanted, found, spec_of(recipe).select.score);
+    result.boxes = compare_boxes(wanted, found, spec_of(recipe).select.score,
+                                 yardstick_ != nullptr ? kInt8Boxes : BoxTolerance());
     return result;
   }
 
  private:
+  bool both_in_fp32() const {
+    return engine_.state().running_precision() == Precision::fp32 && !reference_.rounds_to_half();
+  }
+
   std::vector<Tensor> run_reference(Tensors inputs) {
     return run_each_image(engine_, inputs, [&](Tensors image) { return reference_.run(image); });
   }
 
-  std::vector<TensorComparison> compare(Tensors inputs, Tensors reference) {
+  std::vector<TensorComparison> compare(Tensors inputs, Tensors reference, double allowed_distance = 0) {
     const EngineState& state = engine_.state();
-    return compare_outputs(state.graph(), state.batch_of(shapes_of(inputs)), reference, context_.run(inputs),
-                           tolerance_);
+    const auto compare_with = [&](Tensors outputs) {
+      return compare_outputs(state.graph(), state.batch_of(shapes_of(inputs)), reference, outputs,
+                             tolerance_);
+    };
+    std::vector<TensorComparison> results = compare_with(context_.run(inputs));
+    if (yardstick_ == nullptr || has_own_tolerance_ ||
+        std::ranges::all_of(results, &TensorComparison::passed))
+      return results;
+    const std::vector<TensorComparison> moved = compare_with(run_reference(yardstick_->changed(inputs)));
+    for (std::size_t index = 0; index < results.size(); ++index)
+      yardstick_->judge(results[index], moved[index], allowed_distance);
+    return results;
   }
 
   const Engine& engine_;
   ReferenceModel reference_;
   Context context_;
+  const Yardstick* yardstick_;
+  bool has_own_tolerance_;
   TensorTolerance tolerance_;
 };
 
@@ -108,6 +152,8 @@ struct Tally {
         ++tensors;
         failed_tensors += tensor.passed ? 0 : 1;
         empty_tensors += tensor.empty ? 1 : 0;
+        unjudged_tensors += tensor.not_judged ? 1 : 0;
+        plain_tensors += tensor.empty || tensor.follows_selection ? 0 : 1;
         overflowed = overflowed || tensor.overflowed;
       }
       boxes += std::ssize(input.boxes);
@@ -117,9 +163,18 @@ struct Tally {
     }
   }
 
+  bool only_selected_rows() const { return unjudged_tensors > 0 && plain_tensors == 0; }
+  /// The margin at the threshold is wide, and may hold all of a model's boxes, so it excuses only so many.
+  bool int8_boxes_differ() const {
+    return different_boxes > kMostInt8Misses * (same_boxes + near_ties + different_boxes) ||
+           boxes - same_boxes > same_boxes + kSpareInt8Boxes;
+  }
+
   int tensors = 0;
   int failed_tensors = 0;
   int empty_tensors = 0;
+  int unjudged_tensors = 0;
+  int plain_tensors = 0;  ///< Neither empty nor selected.
   bool overflowed = false;
   int boxes = 0;
   int same_boxes = 0;
@@ -135,8 +190,16 @@ std::optional<std::string> reason_to_fail(const VerifyReport& report, const Tall
   if (report.tensors_decide && tally.failed_tensors > 0) {
     return text("{} of {} tensors differ", tally.failed_tensors, tally.tensors);
   }
-  if (tally.different_boxes > 0 || tally.near_ties > kMostNearTies * tally.boxes) {
+  if (report.int8_measure.empty() &&
+      (tally.different_boxes > 0 || tally.near_ties > kMostNearTies * tally.boxes)) {
     return text("{} of {} boxes differ", tally.different_boxes + tally.near_ties, tally.boxes);
+  }
+  if (!report.int8_measure.empty() && tally.int8_boxes_differ()) {
+    return text("{} of {} boxes differ", tally.boxes - tally.same_boxes, tally.boxes);
+  }
+  if (tally.same_boxes == 0 && tally.only_selected_rows()) {
+    return "in INT8, rows that a model selects are judged only as boxes; give an --image in which it finds "
+           "something";
   }
   if (tally.same_boxes == 0 && (!report.tensors_decide || tally.empty_tensors == tally.tensors)) {
     return "only empty results could be compared; give an --image in which the model finds something";
@@ -145,11 +208,13 @@ std::optional<std::string> reason_to_fail(const VerifyReport& report, const Tall
 }
 
 std::string reason_to_pass(const VerifyReport& report, const Tally& tally) {
-  if (!report.tensors_decide)
+  if (!report.tensors_decide || tally.only_selected_rows())
     return text("{} of {} boxes agree, and in this precision they decide", tally.same_boxes, tally.boxes);
-  if (!report.detections_checked) return "the tensors agree";
-  if (tally.boxes == 0) return "the tensors agree; neither side found a box";
-  return text("the tensors agree, and so do {} of {} boxes", tally.same_boxes, tally.boxes);
+  std::string tensors =
+      tally.unjudged_tensors > 0 ? "the tensors that were judged agree" : "the tensors agree";
+  if (!report.detections_checked) return tensors;
+  if (tally.boxes == 0) return tensors + "; neither side found a box";
+  return text("{}, and so do {} of {} boxes", tensors, tally.same_boxes, tally.boxes);
 }
 
 std::size_t first_failing_input(const VerifyReport& report) {
@@ -183,11 +248,11 @@ void conclude(VerifyReport& report) {
 
 VerifyReport verify_engine(const ReferenceSource& model, const Engine& engine, const VerifyOptions& options) {
   Verifier verifier(model, engine, options);
-  VerifyReport report{
-      .reference_version = onnx_runtime_version(),
-      .reason_to_convert = verifier.reason_to_convert(),
-      .tensors_decide = verifier.both_in_fp32() || options.images.empty() || options.rtol || options.atol,
-      .detections_checked = !options.images.empty()};
+  VerifyReport report{.reference_version = onnx_runtime_version(),
+                      .reason_to_convert = verifier.reason_to_convert(),
+                      .tensors_decide = verifier.tensors_decide() || options.images.empty(),
+                      .detections_checked = !options.images.empty(),
+                      .int8_measure = verifier.int8_measure()};
   if (options.images.empty()) {
     const std::vector<Tensor> inputs = verifier.generated_inputs();
     report.inputs.push_back(verifier.check_tensors(inputs));

@@ -28,7 +28,7 @@ struct VerifyReport {
   /// Why the reference ran our conversion, which shares our importer; empty if it ran the model itself.
   std::string reason_to_convert;
   std::vector<VerifiedInput> inputs;
-  /// In fp32, or with tolerances given, or with no picture. Otherwise the boxes alone decide.
+  /// In fp32 and int8, or with tolerances given, or with no picture. Otherwise the boxes alone decide.
   bool tensors_decide = true;
   bool detections_checked = false;
   bool passed = false;
@@ -36,6 +36,8 @@ struct VerifyReport {
   /// If asked for: the search on one of the inputs, the first that fails if any does.
   std::optional<LayerReport> layers;
   std::size_t layers_input = 0;
+  /// If the engine rounds to 8 bits: what it is held to, as a sentence.
+  std::string int8_measure;
   Image picture;  ///< If asked for: each image with the reference's boxes, beside it with the engine's.
 };
 

@@ -32,6 +32,8 @@ Json tensor_json(const TensorComparison& tensor) {
           {"shape", tensor.shape},
           {"passed", tensor.passed},
           {"empty", tensor.empty},
+          {"judged", !tensor.not_judged},
+          {"distance", tensor.distance ? Json(*tensor.distance) : Json()},
           {"largest_error", tensor.largest_error},
           {"largest_value", tensor.largest_value},
           {"share_of_tolerance", tensor.worst_share},
@@ -85,6 +87,7 @@ Json report_json(const Engine& engine, const ReferenceSource& model, const Verif
             {"reference_plugin", model.plugin.empty() ? Json() : Json(model.plugin)},
             {"device", engine.device()},
             {"precision", name_of(engine.state().running_precision())},
+            {"int8_measure", report.int8_measure.empty() ? Json() : Json(report.int8_measure)},
             {"tensors_decide", report.tensors_decide},
             {"detections_checked", report.detections_checked}};
   for (const VerifiedInput& input : report.inputs) json["inputs"].push_back(input_json(input));

@@ -151,6 +151,29 @@ TEST(Conclusion, InLowerPrecisionsTheBoxesDecide) {
   EXPECT_FALSE(passes(false, {.overflowed = true}, 3));
 }
 
+bool passes_in_int8(const std::vector<TensorComparison>& tensors, const std::vector<Verdict>& verdicts) {
+  VerifyReport report{.inputs = {{"a.jpg", tensors}}, .detections_checked = true, .int8_measure = "any"};
+  for (const Verdict verdict : verdicts) report.inputs[0].boxes.push_back({.verdict = verdict});
+  conclude(report);
+  return report.passed;
+}
+
+TEST(Conclusion, InInt8MostBoxesMustAgree) {
+  using enum BoxComparison::Verdict;
+  EXPECT_TRUE(passes_in_int8({{.passed = true}}, {same, same, different}));
+  EXPECT_FALSE(passes_in_int8({{.passed = true}}, {same, near_threshold, different}));
+  EXPECT_TRUE(passes_in_int8({{.passed = true}}, {near_tie, near_threshold}));
+  EXPECT_FALSE(passes_in_int8({{.passed = true}}, {near_tie, near_threshold, near_threshold}));
+  EXPECT_FALSE(passes_in_int8({{.passed = false}}, {same}));
+}
+
+TEST(Conclusion, InInt8SelectedRowsNeedABox) {
+  const TensorComparison count{.passed = true, .follows_selection = true};
+  const TensorComparison rows{.passed = true, .follows_selection = true, .not_judged = true};
+  EXPECT_FALSE(passes_in_int8({count, rows}, {}));
+  EXPECT_TRUE(passes_in_int8({count, rows}, {Verdict::same}));
+}
+
 TEST(Percentile, TakesTheNearestRank) {
   std::vector<double> samples;
   for (int value = 200; value > 0; --value) samples.push_back(value);
