@@ -274,6 +274,19 @@ TEST_F(Video, AFrameThatHevcLosesIsReported) {
       100);
 }
 
+TEST_F(Video, ADamagedFirstKeyFrameIsNoHabit) {
+  std::string bytes = read_file(make(text("{} {}:repeat-headers=1:open-gop=0", kPattern, kHevc), "a.hevc"));
+  const std::size_t parameters = bytes.find(std::string_view("\0\0\1\x44\1", 5));
+  write_file(scratch / "a.hevc", bytes.replace(parameters + 5, 3, std::string_view("\0\x08\1", 3)));
+  EXPECT_EQ(expect_fault(scratch / "a.hevc", "the file is damaged"), 80);
+}
+
+TEST_F(Video, ACutTransportStreamIsNoticedAtAnotherKindsPacketSize) {
+  const std::string path = make(text("{} {}", kPattern, kH264), "a.ts");
+  write_file(path, read_file(path).substr(0, std::size_t{192} * 100));
+  expect_fault(path, "the file is cut short");
+}
+
 TEST_F(Video, ARecordingThatStartsLateSaysWhatItSkipped) {
   const std::string path =
       make(text("{} -c:v libx264 -g 20 -bf 0 -bsf:v 'noise=drop=lt(n\\,5)'", kPattern), "a.ts");

@@ -34,6 +34,7 @@ struct Api {
   BOXKILN_FUNCTION(util, av_frame_get_buffer);
   BOXKILN_FUNCTION(util, av_frame_get_side_data);
   BOXKILN_FUNCTION(util, av_log_set_callback);
+  BOXKILN_FUNCTION(util, av_opt_get_int);
   BOXKILN_FUNCTION(util, av_opt_set);
   BOXKILN_FUNCTION(util, av_opt_set_int);
   BOXKILN_FUNCTION(util, av_strerror);

@@ -67,6 +67,7 @@ void Decoder::send(const AVPacket* packet) {
       ++skipped_;
       return;
     }
+    if ((packet->flags & AV_PKT_FLAG_DISCARD) == 0) ++frames_owed_;
   }
   note(av().avcodec_send_packet(context_.get(), packet));
 }
@@ -79,6 +80,7 @@ std::optional<Decoded> Decoder::receive() {
     if (status == AVERROR(EAGAIN) || status == AVERROR_EOF) break;
     note(status);
     if (status < 0) continue;
+    --frames_owed_;
     damaged_ |= frame->decode_error_flags != 0 || (frame->flags & AV_FRAME_FLAG_CORRUPT) != 0;
     damaged_ |= log_.take_damage();
     const AVFrameSideData* matrix = av().av_frame_get_side_data(frame.get(), AV_FRAME_DATA_DISPLAYMATRIX);
@@ -95,6 +97,7 @@ std::optional<Decoded> Decoder::receive() {
 void Decoder::restart() {
   av().avcodec_flush_buffers(context_.get());
   has_key_frame_ = false;
+  has_restarted_ = true;
 }
 
 }  // namespace boxkiln::ffmpeg

@@ -31,6 +31,8 @@ class Decoder {
   bool take_damage() { return std::exchange(damaged_, false); }
   /// Packets that came before a key frame, since the last call.
   int take_skipped() { return std::exchange(skipped_, 0); }
+  /// For the end: the frames that were lost to errors which the log took for habits.
+  std::int64_t lost_frames() const { return log_.has_habits() && !has_restarted_ ? frames_owed_ : 0; }
 
  private:
   void note(int status);
@@ -41,6 +43,8 @@ class Decoder {
   bool has_key_frame_ = false;
   bool damaged_ = false;
   int skipped_ = 0;
+  bool has_restarted_ = false;
+  std::int64_t frames_owed_ = 0;
 };
 
 }  // namespace boxkiln::ffmpeg

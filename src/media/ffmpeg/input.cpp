@@ -220,7 +220,11 @@ bool Input::ended_early() const {
         av().avformat_index_get_entry(stream_, av().avformat_index_get_entries_count(stream_) - 1);
     return size > 0 && last != nullptr && last->pos + last->size > size;
   }
-  if (is("mpegts")) return size > 0 && size % 188 != 0 && size % 192 != 0 && size % 204 != 0;
+  if (is("mpegts")) {
+    std::int64_t packet_size = 0;
+    av().av_opt_get_int(context_->priv_data, "ts_packetsize", 0, &packet_size);
+    return size > 0 && packet_size > 0 && size % packet_size != 0;
+  }
   if (is("yuv4mpegpipe")) return bytes_reached_ < size;
   // A stream's last packet may not say how long it lasts.
   const double slack = std::max(1.0, info_.frame_rate > 0 ? 2 / info_.frame_rate : 0);

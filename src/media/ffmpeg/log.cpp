@@ -55,6 +55,11 @@ bool DecoderLog::take_damage() {
   return std::exchange(damaged_, false);
 }
 
+bool DecoderLog::has_habits() const {
+  const std::scoped_lock lock(listeners().mutex);
+  return !habits_.empty();
+}
+
 void DecoderLog::hear(const AVCodecContext& decoder, const char* pattern) {
   const std::scoped_lock lock(listeners().mutex);
   if (!listeners().logs.contains(decoder.opaque)) return;

@@ -29,6 +29,7 @@ class DecoderLog {
   void watch(AVCodecContext& decoder) { decoder.opaque = this; }
   /// For after each frame: whether there has been a new kind of error since the one before.
   bool take_damage();
+  bool has_habits() const;
 
   static void hear(const AVCodecContext& decoder, const char* pattern);
 

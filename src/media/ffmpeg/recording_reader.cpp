@@ -72,6 +72,9 @@ class Playback {
     }
     if (count_ == 0) fail_input("there is no frame in it that can be decoded");
     if (const std::optional<std::string> words = damage()) fail_input("{}", *words);
+    if (const std::int64_t lost = decoder_.lost_frames(); lost > 0) {
+      fail_input("the file is damaged, and {} of its frames cannot be decoded", lost);
+    }
   }
 
  private:
