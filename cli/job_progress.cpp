@@ -61,7 +61,10 @@ std::string JobProgress::summary(const stream::Checkpoint& now) const {
 
 void JobProgress::count_in_background() {
   counter_ = std::jthread([this](const std::stop_token& stop) {
-    const stream::Survey all = stream::survey(sources_, std::numeric_limits<std::int64_t>::max(), stop);
+    // A long video's index is not worth loading twice.
+    const bool is_counted = survey_.inputs() < stream::kLargeJob && survey_.videos <= 1;
+    const stream::Survey all =
+        is_counted ? survey_ : stream::survey(sources_, std::numeric_limits<std::int64_t>::max(), stop);
     total_ = all.cameras == 0 ? all.pictures + all.frames : 0;
   });
 }
