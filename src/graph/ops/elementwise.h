@@ -15,7 +15,7 @@ enum class Function {
   sign,
   floor,
   ceil,
-  round,  ///< Halves go to even.
+  round,  ///< Halves go to even. It also clips to [alpha, beta] if alpha < beta.
   reciprocal,
   sqrt,
   exp,
