@@ -1,4 +1,4 @@
-"""Detecting in more pictures than one machine can, with Ray Data. It needs `pip install 'boxkiln[ray]'`."""
+"""Detecting in more pictures than one machine can, with Ray Data. It needs `pip install 'ray[data]'`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ try:
     import pyarrow.fs
     import ray.data
 except ImportError as missing:
-    raise ImportError(f"boxkiln.ray needs Ray Data: pip install 'boxkiln[ray]' ({missing})") from missing
+    raise ImportError(f"boxkiln.ray needs Ray Data: pip install 'ray[data]' ({missing})") from missing
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
