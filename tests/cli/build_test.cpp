@@ -95,7 +95,7 @@ TEST_P(BuildCommand, BadInputLeavesThePreviousEngine) {
       {{"--batch", "-1"}, "--batch: expected a whole number"},
       {{"--threads", "many"}, "--threads: expected a whole number"},
       {{"--workspace", "12 elephants"}, "--workspace: expected a size"},
-      {{"--precision", "fp8"}, "--precision: expected fp32, tf32 or fp16"},
+      {{"--precision", "fp8"}, "--precision: expected fp32, tf32, fp16 or int8"},
       {{"--precision", "int8"}, "int8 needs scales"},
       {{"--plugin", "library.so"}, "--plugin"},
       {{"--score", "0.5"}, "no recipe"},

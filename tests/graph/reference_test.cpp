@@ -103,6 +103,12 @@ TEST(Reference, MatrixProducts) {
   EXPECT_TRUE(holds(run(op, {counting({2, 2}), counting({2, 1}), float_list({1})}), {2, 1}, {24, 30}));
 }
 
+TEST(Reference, RoundGoesToEvenWithinAnyBounds) {
+  const Tensor values = float_list({-1.5F, 0.5F, 7.6F});
+  EXPECT_TRUE(holds(run(Pointwise(F::round), {values}), {3}, {-2, 0, 8}));
+  EXPECT_TRUE(holds(run(Pointwise(F::round, -1, 5), {values}), {3}, {-1, 0, 5}));
+}
+
 TEST(Reference, FunctionsOfOneFloat) {
   struct Row {
     F function;
@@ -115,7 +121,6 @@ TEST(Reference, FunctionsOfOneFloat) {
       {F::sign, -1, 1},
       {F::floor, -2, 0},
       {F::ceil, -1, 1},
-      {F::round, -2, 0},
       {F::reciprocal, -0.666667F, 2},
       {F::sqrt, NAN, 0.707107F},
       {F::exp, 0.223130F, 1.648721F},
