@@ -113,7 +113,7 @@ lint: all python $(LINT_ENV)/.installed
 	$(LINT_ENV)/bin/ruff check .
 	$(LINT_ENV)/bin/ruff format --check .
 	$(LINT_ENV)/bin/mypy $(filter-out tests/%,$(call sources,*.py))
-	sed -n 's|^ *"file": "\($(CURDIR)/.*\.cpp\)".*|\1|p' build/compile_commands.json | grep -v '^$(CURDIR)/build/' | \
+	sed -n 's|^ *"file": "\($(CURDIR)/.*\.cpp\)".*|\1|p' build/compile_commands.json | grep -v '^$(CURDIR)/\(build/\|\.env\)' | \
 	  xargs -d '\n' -n 1 -P $(JOBS) $(LINT_ENV)/bin/clang-tidy -p build --quiet
 
 format: $(LINT_ENV)/.installed
