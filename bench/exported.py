@@ -17,6 +17,7 @@ import timing
 import torch
 from boxkiln_side import Boxkiln
 from exported_models import MODELS, SCORE, export
+from failures import figures_or_failure
 from pytorch_peer import DEVICE, INDUCTOR_OPTIONS, configure_pytorch, describe_machine
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
@@ -131,11 +132,9 @@ def measure(program: Path, modes: list[str], deadline_s: float, save: Callable[[
 
         def record(name: str, side: str, method: str, *arguments: object, seconds: float = 60) -> None:
             entry = cases[name][side]
-            try:
-                if "failure" not in entry:
-                    entry |= workers[name, side].call(method, *arguments, seconds=seconds)
-            except Exception as error:
-                entry["failure"] = str(error) or type(error).__name__
+            if "failure" not in entry:
+                call = partial(workers[name, side].call, seconds=seconds)
+                entry |= figures_or_failure(call, method, *arguments)
             print(name, side, method, entry, file=sys.stderr)
 
         def prepare(name: str, side: str) -> None:

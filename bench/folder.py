@@ -23,6 +23,7 @@ import onnx
 import torch
 from boxkiln_side import Boxkiln
 from comparison import Entry
+from failures import figures_or_failure
 from networks import NETWORKS
 from PIL import Image
 from pytorch_peer import configure_pytorch, describe_machine
@@ -91,10 +92,7 @@ class Benchmark:
 
     def record(self, name: str, work: Callable[..., Entry], *arguments: object) -> None:
         """A failure ends one entry, and no other."""
-        try:
-            entry = work(*arguments)
-        except Exception as error:
-            entry = {"failure": str(error) or type(error).__name__}
+        entry = figures_or_failure(work, *arguments)
         self.results["entries"][name] = entry
         self.save(self.results)
         print(f"{time.monotonic() - self.start:5.0f} s  {name} {entry}", file=sys.stderr)

@@ -14,6 +14,7 @@ from typing import Any
 
 from boxkiln_side import Boxkiln
 from case import Case
+from failures import figures_or_failure
 from networks import NETWORKS
 from pytorch_peer import COMPILE_THREADS, Peer
 from worker import Worker
@@ -70,10 +71,7 @@ class Benchmark:
         """Adds the work's figures to one entry of the case. A failure ends that entry, and no other."""
         if "failure" in self.rows[str(case)].get(entry, {}):
             return
-        try:
-            figures = work(*arguments)
-        except Exception as error:
-            figures = {"failure": str(error) or type(error).__name__}
+        figures = figures_or_failure(work, *arguments)
         with self.saving:
             self.rows[str(case)].setdefault(entry, {}).update(figures)
             self.save(self.results)

@@ -15,6 +15,7 @@ import onnxruntime
 import quantised
 from boxkiln_side import Boxkiln
 from comparison import Entry
+from failures import figures_or_failure
 from networks import Network
 
 # A batch repeats so many pictures, which spares the references. No tile of a batch is a multiple of it.
@@ -81,10 +82,7 @@ class Recorder:
         """Adds the work's figures to one entry. A failure ends that entry, and no other."""
         if "failure" in row[column]:
             return
-        try:
-            figures = work(*arguments)
-        except Exception as error:
-            figures = {"failure": str(error) or type(error).__name__}
+        figures = figures_or_failure(work, *arguments)
         with self.saving:
             row[column].update(figures)
             self.save(self.results)
