@@ -40,8 +40,9 @@ endforeach()
 if(NOT BOXKILN_CUDA_LIBRARY_DIR)
   set(BOXKILN_CUDA_LIBRARY_DIR /usr/local/cuda/lib64)
 endif()
-set_property(SOURCE src/base/optional_library.cpp PROPERTY COMPILE_DEFINITIONS
-             BOXKILN_CUDA_LIBRARY_DIR="${BOXKILN_CUDA_LIBRARY_DIR}")
+set_property(SOURCE src/base/build_folders.cpp PROPERTY COMPILE_DEFINITIONS
+             BOXKILN_CUDA_FOLDER="${BOXKILN_CUDA_LIBRARY_DIR}" BOXKILN_FFMPEG_FOLDER="${ffmpeg_folder}"
+             BOXKILN_SDL_FOLDER="${sdl_folder}")
 include(cmake/cxx_runtime.cmake)
 add_subdirectory(cli)
 add_subdirectory(python)

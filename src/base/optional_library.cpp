@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/build_folders.h"
 #include "base/fail.h"
 
 namespace boxkiln {
@@ -25,9 +26,10 @@ struct Source {
 };
 
 Source from_nvidia(const std::string& file, const std::string& package) {
+  const std::string toolkit = kBuildFolders.cuda;
   return {file,
           "nvidia/*/lib/" + file,
-          {BOXKILN_CUDA_LIBRARY_DIR "/" + file, "/usr/local/cuda/lib64/" + file},
+          {toolkit + "/" + file, "/usr/local/cuda/lib64/" + file},
           text("run `pip install '{}'`, or put the folder of {} in LD_LIBRARY_PATH", package, file)};
 }
 

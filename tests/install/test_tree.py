@@ -1,6 +1,9 @@
 import http.server
+import json
 import os
+import re
 import ssl
+import string
 import threading
 from pathlib import Path
 
@@ -69,6 +72,32 @@ def test_no_file_names_the_checkout(tree):
         contents = path.read_bytes()
         assert os.fsencode(ENVIRONMENT) not in contents, path
         assert os.fsencode(BUILD) not in contents, path
+
+
+def test_no_path_of_the_environment_is_compiled_in_elsewhere():
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    definition = re.compile(rf"-D\w+=\S*{re.escape(str(ENVIRONMENT))}")
+    files = [entry["file"] for entry in commands if definition.search(entry["command"])]
+    assert set(files) <= {str(ROOT / "src/base/build_folders.cpp")}
+
+
+def test_a_build_folder_of_any_length_lies_whole_in_the_binary(tmp_path):
+    """The compiler sees the folders and their use together, as it does when it optimises while linking."""
+    source = """
+        #include <cstring>
+        #include "base/build_folders.cpp"
+        void copy(char* to) { std::strcpy(to, boxkiln::kBuildFolders.ffmpeg); }
+        int main(int, char** words) { copy(words[0]); }"""
+    for length in range(1, 60, 6):
+        folder = f"/{string.ascii_letters[:length]}/.env-video/lib"
+        folders = [
+            f'-DBOXKILN_FFMPEG_FOLDER="{folder}"',
+            '-DBOXKILN_CUDA_FOLDER=""',
+            '-DBOXKILN_SDL_FOLDER=""',
+        ]
+        options = ["-O2", "-flto", f"-I{ROOT}/src", "-o", tmp_path / "program", *folders]
+        run("c++", *options, "-xc++", "-", input=source, env=with_build_tools())
+        assert folder.encode() in (tmp_path / "program").read_bytes()
 
 
 def test_every_library_finds_all_its_symbols(tree):

@@ -13,7 +13,6 @@ list(FILTER cuda_sources EXCLUDE REGEX "/cuda/worker/")
 add_library(boxkiln_cuda SHARED ${cuda_sources} $<TARGET_OBJECTS:boxkiln_build_id>)
 target_link_libraries(boxkiln_cuda PUBLIC boxkiln PRIVATE Threads::Threads)
 target_include_directories(boxkiln_cuda SYSTEM PUBLIC ${BOXKILN_CUDA_INCLUDE_DIR} ${BOXKILN_CUDNN_INCLUDE_DIR})
-target_compile_definitions(boxkiln_cuda PUBLIC BOXKILN_CUDA_LIBRARY_DIR="${BOXKILN_CUDA_LIBRARY_DIR}")
 # Not every toolkit has nvJPEG, so its header comes from the environment, after the toolkit's own headers.
 set_source_files_properties(libraries/hardware_jpeg.cpp PROPERTIES COMPILE_OPTIONS
                             "-idirafter;${BOXKILN_ENV}/targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include")

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/build_folders.h"
 #include "base/fail.h"
 #include "base/optional_library.h"
 #include "media/ffmpeg/log.h"
@@ -34,11 +35,11 @@ Api find_api() {
         find_in_python_packages(text("av.libs/libavformat-*.so.{}.*", LIBAVFORMAT_VERSION_MAJOR));
     return !found.empty() && opens(fs::path(found.front()).parent_path());
   };
+  const std::string built_with = kBuildFolders.ffmpeg;
   std::error_code ignored;
   if (const char* chosen = std::getenv("BOXKILN_FFMPEG_DIR"); chosen != nullptr && *chosen != '\0') {
     opens(chosen);
-  } else if (!(fs::is_directory(BOXKILN_FOUND_IN, ignored) && opens(BOXKILN_FOUND_IN)) &&
-             !opens_from_pyav()) {
+  } else if (!(fs::is_directory(built_with, ignored) && opens(built_with)) && !opens_from_pyav()) {
     opens("");
   }
   if (api) return *api;

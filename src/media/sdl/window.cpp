@@ -10,6 +10,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/build_folders.h"
 #include "base/fail.h"
 #include "base/library_function.h"
 
@@ -21,9 +22,10 @@ constexpr double kMostOfScreen = 0.9;
 
 SharedLibrary load_sdl() {
   const std::string file = "libSDL2-2.0.so.0";
+  const std::string built_with = kBuildFolders.sdl;
   try {
     // The system's comes first, since it fits the system's graphics drivers.
-    return {"SDL", {file, *BOXKILN_FOUND_IN != '\0' ? BOXKILN_FOUND_IN "/" + file : file}};
+    return {"SDL", {file, built_with.empty() ? file : built_with + "/" + file}};
   } catch (const Error& error) {
     fail_system("a window needs SDL 2: `apt install libsdl2-2.0-0` or `dnf install SDL2` ({})", error.what());
   }
