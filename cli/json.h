@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/backend.h"
-#include "boxkiln/detection.h"
 
 namespace boxkiln::cli {
 
@@ -13,7 +12,6 @@ using Json = nlohmann::ordered_json;
 std::string to_line(const Json& json);
 void print_json(const Json& json);
 
-Json to_json(const Detection& detection);
 Json to_json(const StepInfo& step);
 
 }  // namespace boxkiln::cli

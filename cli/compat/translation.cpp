@@ -47,18 +47,6 @@ std::string as_typed(const Words& words) {
   return join(typed, " ");
 }
 
-Words split(const std::string& value, char separator) {
-  Words parts(1);
-  for (const char letter : value) {
-    if (letter == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += letter;
-    }
-  }
-  return parts;
-}
-
 void print_equivalent(const Words& native) {
   print_notice("the native command is: boxkiln " + as_typed(native));
 }

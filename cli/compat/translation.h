@@ -15,8 +15,6 @@ CommandEntry trtexec_form();
 Words operator+(Words first, const Words& second);
 /// As it would be typed in a shell.
 std::string as_typed(const Words& words);
-/// At each separator.
-Words split(const std::string& value, char separator);
 
 void print_equivalent(const Words& native);
 /// Prints a native command line, and runs it.

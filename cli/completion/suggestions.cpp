@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <sstream>
 
+#include "base/text.h"
 #include "recipe/built_in.h"
 
 namespace boxkiln::cli {
@@ -35,8 +35,7 @@ void add_values(const std::string& placeholder, Suggestions& found) {
   const auto add = [&](const Words& words) {
     for (const std::string& word : words) found.words.push_back({word});
   };
-  std::istringstream alternatives(placeholder);
-  for (std::string choice; std::getline(alternatives, choice, '|');) {
+  for (const std::string& choice : split(placeholder, '|')) {
     if (std::islower(static_cast<unsigned char>(choice[0])) ||
         std::isdigit(static_cast<unsigned char>(choice[0]))) {
       add({choice.substr(0, choice.find('['))});

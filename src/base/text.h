@@ -3,6 +3,8 @@
 #include <fmt/base.h>
 
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace boxkiln {
 
@@ -24,6 +26,19 @@ std::string join(const Range& items, const char* separator = ", ") {
     before = separator;
   }
   return joined;
+}
+
+/// At each separator, keeping empty parts.
+inline std::vector<std::string> split(std::string_view value, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char letter : value) {
+    if (letter == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += letter;
+    }
+  }
+  return parts;
 }
 
 }  // namespace boxkiln

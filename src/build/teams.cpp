@@ -182,12 +182,10 @@ std::vector<JpegDecoders> make_jpeg_decoders(const Engine& engine, const Survey&
 
 std::vector<std::string> split_devices(const std::string& list) {
   std::vector<std::string> devices;
-  for (std::size_t start = 0; start <= list.size();) {
-    const std::string part = list.substr(start, list.find(',', start) - start);
+  for (const std::string& part : split(list, ',')) {
     const bool is_ordinal = !part.empty() && std::isdigit(static_cast<unsigned char>(part[0])) != 0 &&
                             !devices.empty() && devices.back().starts_with("cuda:");
     devices.push_back(is_ordinal ? "cuda:" + part : part);
-    start += part.size() + 1;
   }
   const auto is_cpu = [](const std::string& device) { return device == "cpu"; };
   const auto is_card = [](const std::string& device) { return device.starts_with("cuda:"); };

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "base/descriptor.h"
 #include "base/fail.h"
 #include "base/files.h"
 
@@ -18,7 +19,7 @@ PendingFile::PendingFile(std::string path) : path_(std::move(path)) {
   if (fs::exists(status) && !fs::is_regular_file(status)) fail_input("{}: is not an ordinary file", path_);
   const fs::path target = fs::weakly_canonical(fs::absolute(path_, error), error);
   if (!error) fs::create_directories(target.parent_path(), error);
-  if (error) fail(error.value());
+  if (error) fail_writing(path_, error.value());
   target_ = target;
   // The same for each run, so that one clears away what a killed one left.
   partial_ = target.parent_path() / text(".boxkiln-{}.part", hash_of(target.filename().string()));
@@ -30,7 +31,7 @@ PendingFile::PendingFile(std::string path) : path_(std::move(path)) {
   if (descriptor_ >= 0) ::close(descriptor_);
   temporary_ = partial_;
   descriptor_ = ::open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail(errno);
+  if (descriptor_ < 0) fail_writing(path_, errno);
 }
 
 PendingFile::~PendingFile() {
@@ -39,19 +40,13 @@ PendingFile::~PendingFile() {
 }
 
 void PendingFile::publish() {
-  if (::fsync(descriptor_) != 0) fail(errno);
+  if (::fsync(descriptor_) != 0) fail_writing(path_, errno);
   // A link cannot replace a file, and a rename can.
   if (temporary_ != partial_ &&
       ::linkat(AT_FDCWD, temporary_.c_str(), AT_FDCWD, partial_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-    fail(errno);
+    fail_writing(path_, errno);
   }
-  if (::rename(partial_.c_str(), target_.c_str()) != 0) fail(errno);
-}
-
-void PendingFile::fail(int cause) const {
-  const bool device_fault = cause == ENOSPC || cause == EIO || cause == EDQUOT;
-  throw Error(device_fault ? ErrorKind::system : ErrorKind::invalid_input,
-              text("{}: cannot write it: {}", path_, std::strerror(cause)));
+  if (::rename(partial_.c_str(), target_.c_str()) != 0) fail_writing(path_, errno);
 }
 
 }  // namespace boxkiln

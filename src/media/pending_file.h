@@ -19,8 +19,6 @@ class PendingFile {
   void publish();
 
  private:
-  [[noreturn]] void fail(int cause) const;
-
   std::string path_;
   std::string target_;
   std::string partial_;

@@ -34,6 +34,9 @@ struct VideoFrame {
   double seconds = 0;
 };
 
+/// For a video that does not give its own.
+inline constexpr double kUsualFrameRate = 25;
+
 struct VideoInfo {
   bool live = false;
   double frame_rate = 0;    ///< 0 if unknown.

@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <future>
-#include <thread>
 
+#include "base/cores.h"
 #include "base/fail.h"
 #include "graph/indexing.h"
 #include "graph/ops/epilogue.h"
@@ -12,7 +12,7 @@
 namespace boxkiln::int8 {
 namespace {
 
-constexpr unsigned kMostThreads = 16;
+constexpr int kMostThreads = 16;
 
 void add_channels(const Tensor& tensor, std::size_t half, SurveyedTensor& surveyed) {
   if (!tensor || std::ssize(tensor.shape()) <= surveyed.axis ||
@@ -33,9 +33,7 @@ void add_channels(const Tensor& tensor, std::size_t half, SurveyedTensor& survey
 }  // namespace
 
 Survey::Survey(const Network& network, int threads)
-    : threads_(threads > 0
-                   ? threads
-                   : static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, kMostThreads))) {
+    : threads_(threads > 0 ? threads : std::min(available_cores(), kMostThreads)) {
   const Graph& graph = network.graph;
   for (const Candidate& layer : network.candidates) {
     const Node& node = network.node_of(layer);

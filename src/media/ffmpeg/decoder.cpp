@@ -4,12 +4,11 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "media/codecs.h"
 
 namespace boxkiln::ffmpeg {
 namespace {
 
-// As for a picture.
-constexpr std::int64_t kMostPixels = std::int64_t{1} << 28;
 // Draining gives an error for each damaged frame still held, and a faulty decoder gives them for ever.
 constexpr int kMostErrorsInARow = 256;
 

@@ -7,7 +7,6 @@
 namespace boxkiln::ffmpeg {
 namespace {
 
-constexpr double kUsualFrameRate = 25;
 constexpr double kSameTime = 1e-5;
 // Frames are stored out of order, and some just after a key frame need those before it.
 constexpr double kSeekMargin = 1;

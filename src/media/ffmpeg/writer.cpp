@@ -17,7 +17,6 @@ namespace {
 constexpr int kTicksInSecond = 60'000;
 // MP4 cannot hold a gap of 2^31 ticks, which a camera that is off for a night would leave.
 constexpr double kLongestGap = 3600;
-constexpr double kUsualFrameRate = 25;
 constexpr double kBitsForPixel = 0.25;
 constexpr std::array<std::uint8_t, 3> kBlackLevels{16, 128, 128};
 

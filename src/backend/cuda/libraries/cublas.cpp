@@ -12,7 +12,7 @@ namespace boxkiln::cuda {
 namespace {
 
 struct Cublas {
-  SharedLibrary library = load_toolkit_library("cuBLASLt", "libcublasLt.so.13");
+  SharedLibrary library = load_optional_library("cuBLASLt", "libcublasLt.so.13");
   BOXKILN_API(cublasLtCreate);
   BOXKILN_API(cublasLtGetVersion);
   BOXKILN_API(cublasLtMatmul);

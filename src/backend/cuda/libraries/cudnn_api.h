@@ -10,7 +10,7 @@
 namespace boxkiln::cuda::cudnn {
 
 struct Api {
-  SharedLibrary library = load_toolkit_library("cuDNN", "libcudnn.so.9");
+  SharedLibrary library = load_optional_library("cuDNN", "libcudnn.so.9");
   BOXKILN_API(cudnnCreate);
   BOXKILN_API(cudnnGetVersion);
   BOXKILN_API(cudnnGetErrorString);

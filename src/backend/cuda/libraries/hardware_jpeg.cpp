@@ -19,7 +19,7 @@ constexpr std::size_t kMarkBytes = 16;
 constexpr std::byte kMark{0xA5};
 
 struct Nvjpeg {
-  SharedLibrary library = load_toolkit_library("nvJPEG", "libnvjpeg.so.13");
+  SharedLibrary library = load_optional_library("nvJPEG", "libnvjpeg.so.13");
   BOXKILN_API(nvjpegCreateEx);
   BOXKILN_API(nvjpegDestroy);
   BOXKILN_API(nvjpegJpegStateCreate);

@@ -18,7 +18,7 @@ namespace {
 struct Nvrtc {
   SharedLibrary library = with_subject(
       "no stored plan has its kernel for this GPU, Boxkiln, shape and recipe, so it must be compiled",
-      [] { return load_toolkit_library("NVRTC", "libnvrtc.so.13"); });
+      [] { return load_optional_library("NVRTC", "libnvrtc.so.13"); });
   BOXKILN_API(nvrtcCreateProgram);
   BOXKILN_API(nvrtcDestroyProgram);
   BOXKILN_API(nvrtcCompileProgram);

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "backend/cuda/runtime/compiler_process.h"
+#include "base/cores.h"
 #include "base/fail.h"
 
 namespace boxkiln::cuda {
@@ -47,8 +48,7 @@ std::vector<TacticPointer> run_jobs(const Device& device, const std::vector<Tact
     }
   };
   {
-    const int cores =
-        options.threads > 0 ? options.threads : static_cast<int>(std::thread::hardware_concurrency());
+    const int cores = options.threads > 0 ? options.threads : available_cores();
     std::vector<std::jthread> workers;
     for (int worker = 1; worker < std::min({cores, total / kLeastKernelsEach, kMostWorkers}); ++worker)
       workers.emplace_back(work, false);
