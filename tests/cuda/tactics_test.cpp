@@ -83,7 +83,7 @@ void expect_right(const Sketch& sketch, const Plan& plan, const std::vector<Kern
     EXPECT_TRUE(guarded.run(index, tactic) == first) << "other bits the second time";
   };
   for (const Kernel& kernel : kernels) check(*kernel_tactic(device, kernel));
-  for (const TacticMaker& make : library_tactics(device, step, CompileOptions{}.workspace_bytes)) {
+  for (const TacticMaker& make : library_tactics(device, step, CompileOptions{}.workspace_bytes).makers) {
     const TacticPointer made = make();
     if (!made) continue;
     const TacticPointer restored = restore_library_tactic(device, step, made->name(), made->save());

@@ -19,33 +19,24 @@ auto unless_declined(const std::string& step, const Action& action) -> decltype(
 
 }  // namespace
 
-std::vector<TacticMaker> library_tactics(const Device& device, const Step& step,
-                                         std::size_t workspace_bytes) {
-  std::vector<TacticMaker> makers;
-  const auto add = [&](const auto& list) {
-    for (const TacticMaker& make : unless_declined(step.info.name, list)) {
-      makers.emplace_back([name = step.info.name, make] { return unless_declined(name, make); });
-    }
-  };
-  if (const auto& layer = step.convolution)
-    add([&] { return cudnn_tactics(device, *layer, workspace_bytes); });
-  if (const auto& product = step.product)
-    add([&] { return cublas_tactics(device, *product, workspace_bytes); });
-  return makers;
-}
-
-std::vector<std::string> library_faults(const Device& device, const Step& step) {
-  std::vector<std::string> faults;
-  const auto try_to = [&](const auto& start) {
+LibraryTactics library_tactics(const Device& device, const Step& step, std::size_t workspace_bytes) {
+  LibraryTactics found;
+  const auto add = [&](const auto& start, const auto& list) {
     try {
       start(device);
     } catch (const Error& error) {
-      faults.emplace_back(error.what());
+      found.faults.emplace_back(error.what());
+      return;
+    }
+    for (const TacticMaker& make : unless_declined(step.info.name, list)) {
+      found.makers.emplace_back([name = step.info.name, make] { return unless_declined(name, make); });
     }
   };
-  if (step.convolution) try_to(cudnn::handles_of);
-  if (step.product) try_to(start_cublas);
-  return faults;
+  if (const auto& layer = step.convolution)
+    add(cudnn::handles_of, [&] { return cudnn_tactics(device, *layer, workspace_bytes); });
+  if (const auto& product = step.product)
+    add(start_cublas, [&] { return cublas_tactics(device, *product, workspace_bytes); });
+  return found;
 }
 
 TacticPointer restore_library_tactic(const Device& device, const Step& step, const std::string& name,

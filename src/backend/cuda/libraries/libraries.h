@@ -5,10 +5,14 @@
 // cuDNN and cuBLASLt compete where they are installed. Neither is needed: our kernels can run every step.
 namespace boxkiln::cuda {
 
-/// The deterministic candidates that the libraries' heuristics rank highest.
-std::vector<TacticMaker> library_tactics(const Device& device, const Step& step, std::size_t workspace_bytes);
-/// Why a library that would compete for the step cannot start; nothing if they all can.
-std::vector<std::string> library_faults(const Device& device, const Step& step);
+struct LibraryTactics {
+  /// The deterministic candidates that the libraries' heuristics rank highest.
+  std::vector<TacticMaker> makers;
+  /// Why a library that would compete for the step cannot start.
+  std::vector<std::string> faults;
+};
+
+LibraryTactics library_tactics(const Device& device, const Step& step, std::size_t workspace_bytes);
 /// Null if the library is missing or of another version, so that the step is planned again.
 TacticPointer restore_library_tactic(const Device& device, const Step& step, const std::string& name,
                                      const std::string& saved);

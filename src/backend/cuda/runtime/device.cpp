@@ -82,9 +82,8 @@ Memory allocate_on_device(const Device& device, std::size_t bytes) {
   std::size_t total = 0;
   if (result == CUDA_ERROR_OUT_OF_MEMORY && driver().cuMemGetInfo(&unused, &total) == CUDA_SUCCESS) {
     fail_system(
-        "the GPU is out of memory: {} MiB more are needed, and cuda:{} has {} of {} free; use a smaller "
-        "batch, "
-        "or free some",
+        "the GPU is out of memory: {} MiB more are needed, and cuda:{} has {} of {} free; "
+        "use a smaller batch, or free some",
         mebibytes(bytes), device.ordinal, unused >> 20, total >> 20);
   }
   check(result, "cuMemAlloc");

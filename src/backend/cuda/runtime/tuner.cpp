@@ -133,13 +133,12 @@ class Tuner {
     if (!has_rivals || !options_.tune) return enter(step, step.kernels[0]);
     for (const Kernel& kernel : step.kernels) enter(step, kernel);
     if (!uses_libraries()) return;
-    for (const std::string& fault : library_faults(device_, step)) {
+    LibraryTactics rivals = library_tactics(device_, step, options_.workspace_bytes);
+    for (const std::string& fault : rivals.faults) {
       if (faults_told_.insert(fault).second && options_.notice)
         options_.notice(text("planning without a library, so some layers may be slower: {}", fault));
     }
-    for (TacticMaker& make : library_tactics(device_, step, options_.workspace_bytes)) {
-      jobs_.push_back({&step, nullptr, std::move(make)});
-    }
+    for (TacticMaker& make : rivals.makers) jobs_.push_back({&step, nullptr, std::move(make)});
   }
 
   void make_tactics() {
