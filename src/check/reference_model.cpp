@@ -13,6 +13,7 @@
 #include "engine/engine_state.h"
 #include "formats/onnx/elements.h"
 #include "formats/onnx/model_file.h"
+#include "graph/ops/plugin.h"
 #include "passes/passes.h"
 
 namespace boxkiln {
@@ -56,6 +57,16 @@ bool would_saturate(const onnx::ModelFile& file, const Graph& graph) {
          std::ranges::any_of(graph.values, is_signed_weights);
 }
 
+OnnxBytes converted(const ReferenceSource& source, std::span<const Shape> shapes) {
+  try {
+    return {convert_for_shapes(source.graph, shapes)};
+  } catch (const Error& error) {
+    const std::vector<std::string> plugins = plugins_of(source.graph);
+    if (error.kind() != ErrorKind::unsupported || plugins.empty() || source.is_uff) throw;
+    fail_unsupported("{}; give ONNX Runtime its own {} with --ort-plugin", error.what(), join(plugins));
+  }
+}
+
 }  // namespace
 
 ReferenceModel::ReferenceModel(const ReferenceSource& source) : source_(source) {
@@ -96,7 +107,7 @@ std::vector<Tensor> ReferenceModel::run(Tensors inputs) {
   return with_subject(source_.path, [&] {
     const std::vector<Shape> shapes = shapes_of(inputs);
     if (!reason_to_convert_.empty() && (!model_ || shapes != converted_for_)) {
-      model_ = std::make_unique<OnnxRuntimeModel>(OnnxBytes{convert_for_shapes(source_.graph, shapes)});
+      model_ = std::make_unique<OnnxRuntimeModel>(converted(source_, shapes));
       converted_for_ = shapes;
     }
     return model_->run(names_of(source_.graph.inputs), inputs, names_of(source_.graph.outputs));
