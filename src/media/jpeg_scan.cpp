@@ -38,8 +38,12 @@ struct Step {
 class Skipper {
  public:
   Skipper(const JHUFF_TBL& table, bool is_dc) : table_(table), is_dc_(is_dc) {
-    for (std::uint32_t start = 0; start < singles_.size(); ++start)
-      singles_[start] = search(start << (kLongestCode - kPeekedBits));
+    for (std::uint32_t start = 0; start < singles_.size();) {
+      const Step step = search(start << (kLongestCode - kPeekedBits));
+      const std::uint32_t alike = 1U << std::max(0, kPeekedBits - step.code_bits);
+      std::fill_n(&singles_[start], alike, step);
+      start += alike;
+    }
     for (std::uint32_t start = 0; start < runs_.size() && !is_dc; ++start) runs_[start] = run_from(start);
   }
 
@@ -105,6 +109,8 @@ bool fill_exactly(std::string_view bytes, const std::vector<BlockTables>& blocks
   std::size_t next = 0;
   std::uint64_t held = 0;
   unsigned count = 0;
+  // As `held` was before its last refill: enough for any code, and the next lookup need not wait for that.
+  std::uint64_t ahead = 0;
   const auto refill = [&] {
     std::uint64_t word = 0;
     std::memcpy(&word, bytes.data() + next, sizeof word);
@@ -115,14 +121,16 @@ bool fill_exactly(std::string_view bytes, const std::vector<BlockTables>& blocks
   const auto take = [&](Step step) {
     held <<= step.bits;
     count -= step.bits;
+    ahead = held;
     refill();
     return step.advance;
   };
   refill();
+  ahead = held;
   for (std::size_t unit = 0; unit < units; ++unit) {
     for (const auto [dc, ac] : blocks) {
-      int coefficient = take(dc->one(held));
-      while (coefficient < DCTSIZE2) coefficient += take(ac->several(held, coefficient));
+      int coefficient = take(dc->one(ahead));
+      while (coefficient < DCTSIZE2) coefficient += take(ac->several(ahead, coefficient));
       const bool has_ended = coefficient == DCTSIZE2 || coefficient > kEndOfBlock;
       if (!has_ended || 8 * next - count > 8 * bytes.size()) return false;
     }

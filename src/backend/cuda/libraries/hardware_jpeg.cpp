@@ -72,6 +72,22 @@ class Slabs : public std::enable_shared_from_this<Slabs> {
   std::vector<Slab> idle_;
 };
 
+/// Grows by doubling, and then loses its contents.
+class PinnedBuffer {
+ public:
+  std::byte* at_least(const Device& device, std::size_t bytes) {
+    if (bytes > bytes_) {
+      memory_ = allocate_pinned(device, std::bit_ceil(bytes));
+      bytes_ = std::bit_ceil(bytes);
+    }
+    return memory_.get();
+  }
+
+ private:
+  Memory memory_;
+  std::size_t bytes_ = 0;
+};
+
 class HardwareJpeg final : public JpegDecoder {
  public:
   explicit HardwareJpeg(const Device& device) : device_(device), stream_(device) {
@@ -109,11 +125,15 @@ class HardwareJpeg final : public JpegDecoder {
       job.view.pixels = next;
       next += job.view.stride * job.view.height;
     }
+    start_marking(jobs);
     pin_files(jobs);
     run(jobs);
     for (Job& job : jobs) {
       // A bad file fails its whole batch, and no picture's decoder may depend on its neighbours.
-      if (!job.is_done && jobs.size() > 1) run(std::span(&job, 1));
+      if (!job.is_done && jobs.size() > 1) {
+        start_marking(std::span(&job, 1));
+        run(std::span(&job, 1));
+      }
       if (job.is_done) pictures[job.index] = {job.view, slab};
     }
     return pictures;
@@ -166,15 +186,18 @@ class HardwareJpeg final : public JpegDecoder {
   void pin_files(std::span<Job> jobs) {
     std::size_t bytes = 0;
     for (const Job& job : jobs) bytes += round_up(std::ssize(job.file), kRowAlignment);
-    if (bytes > pinned_bytes_) {
-      pinned_ = allocate_pinned(device_, std::bit_ceil(bytes));
-      pinned_bytes_ = std::bit_ceil(bytes);
-    }
-    auto* next = reinterpret_cast<char*>(pinned_.get());
+    auto* next = reinterpret_cast<char*>(files_.at_least(device_, bytes));
     for (Job& job : jobs) {
       job.file = {next, job.file.copy(next, job.file.size())};
       next += round_up(std::ssize(job.file), kRowAlignment);
     }
+  }
+
+  /// The pictures lie one after another, and one fill waits less for a busy GPU than one for each.
+  void start_marking(std::span<const Job> jobs) const {
+    const std::uint8_t* first = jobs.front().mark();
+    CUDA_CALL(cuMemsetD8Async, reinterpret_cast<CUdeviceptr>(first), static_cast<unsigned char>(kMark),
+              jobs.back().mark() + kMarkBytes - first, stream_.handle());
   }
 
   void run(std::span<Job> jobs) {
@@ -186,10 +209,7 @@ class HardwareJpeg final : public JpegDecoder {
       lengths.push_back(job.file.size());
       targets.push_back({{const_cast<std::uint8_t*>(job.view.pixels)}, {job.view.stride}});
     }
-    // The pictures lie one after another, and one fill waits less for a busy GPU than one for each.
-    const std::uint8_t* first = jobs.front().mark();
-    CUDA_CALL(cuMemsetD8Async, reinterpret_cast<CUdeviceptr>(first), static_cast<unsigned char>(kMark),
-              jobs.back().mark() + kMarkBytes - first, stream_.handle());
+    // The engines do not wait for the stream, which may still be marking.
     stream_.wait();
     if (jobs.size() != batch_) {
       NVJPEG_CALL(nvjpegDecodeBatchedInitialize, handle_.get(), state_.get(), static_cast<int>(jobs.size()),
@@ -200,13 +220,8 @@ class HardwareJpeg final : public JpegDecoder {
                                      targets.data(), stream_.handle()) == NVJPEG_STATUS_SUCCESS;
     // After a failure, the state has to be initialised again.
     batch_ = succeeded ? jobs.size() : 0;
-    if (jobs.size() > marks_held_) {
-      marks_ = allocate_pinned(device_, jobs.size() * kMarkBytes);
-      marks_held_ = jobs.size();
-    }
-    const auto copy_of_mark = [&](std::size_t at) {
-      return std::span(marks_.get() + at * kMarkBytes, kMarkBytes);
-    };
+    std::byte* marks = marks_.at_least(device_, jobs.size() * kMarkBytes);
+    const auto copy_of_mark = [&](std::size_t at) { return std::span(marks + at * kMarkBytes, kMarkBytes); };
     for (std::size_t at = 0; at < jobs.size(); ++at)
       copy_on(stream_.handle(), copy_of_mark(at).data(), jobs[at].mark(), kMarkBytes);
     stream_.wait();
@@ -220,10 +235,8 @@ class HardwareJpeg final : public JpegDecoder {
   std::shared_ptr<nvjpegJpegState> state_;
   std::shared_ptr<nvjpegJpegStream> header_;
   std::size_t batch_ = 0;
-  Memory pinned_;
-  std::size_t pinned_bytes_ = 0;
-  Memory marks_;
-  std::size_t marks_held_ = 0;
+  PinnedBuffer files_;
+  PinnedBuffer marks_;
   std::shared_ptr<Slabs> slabs_ = std::make_shared<Slabs>();
 };
 
