@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "boxkiln/error.h"
 #include "cuda/level_cases.h"
+#include "graph/node_writer.h"
 #include "graph/ops/detection.h"
 #include "support/op_cases.h"
 
@@ -116,6 +117,18 @@ TEST(CudaCompiling, BothEndsOfADetector) {
   const Plan plan = make_plan(sketch.optimized(), kAmpere, Precision::fp16);
   for (const Step& step : plan.steps) expect_compiles(step.kernels[0], kAmpere);
   EXPECT_EQ(plan.buffers[plan.outputs[0].buffer].space, Space::mapped);
+}
+
+TEST(CudaCompiling, RankingThroughAPool) {
+  testing::Sketch sketch;
+  sketch.output(NodeWriter(sketch.graph).top_k(sketch.input({1, 100'000}), 5000).second);
+  const Target small{86, 84, 99 * 1024};
+  for (const Target& target : {kHopper, small}) {
+    const Kernel kernel = make_plan(sketch.optimized(), target, Precision::fp32).steps.at(0).kernels[0];
+    EXPECT_GT(kernel.shared_bytes, 0);
+    EXPECT_LE(kernel.shared_bytes, target.shared_bytes - 48 * 1024);
+    expect_compiles(kernel, target);
+  }
 }
 
 TEST(CudaCompiling, AHelperProcessGivesTheSameCubinsAndErrors) {

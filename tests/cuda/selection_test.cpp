@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "backend/cuda/plan/plan.h"
 #include "backend/memory_store.h"
 #include "backend/modules.h"
@@ -20,7 +22,8 @@ constexpr std::int64_t kImages = 2;
 
 /// Whole numbers, so that scores tie, overlaps land on the threshold, and sums are exact.
 Tensor scattered_boxes(std::int64_t count) {
-  Tensor boxes = whole_numbers(DataType::float32, {kImages, count, 4}, 0, 10 + count / 40);
+  Tensor boxes =
+      whole_numbers(DataType::float32, {kImages, count, 4}, 0, 10 + std::min<std::int64_t>(count / 40, 125));
   const std::vector<float> sides = to_floats(whole_numbers(DataType::float32, boxes.shape(), -2, 30, 1));
   const std::span<float> values = boxes.values<float>();
   for (std::size_t at = 0; at < values.size(); ++at) {
@@ -66,7 +69,31 @@ TEST_P(CudaSelectBoxes, KeepsTheReferenceRows) {
 INSTANTIATE_TEST_SUITE_P(Each, CudaSelectBoxes,
                          ::testing::Combine(::testing::Values(Suppression::none, Suppression::greedy,
                                                               Suppression::weighted),
-                                            ::testing::Values(1, 97, 1024, 5001)));
+                                            ::testing::Values(1, 97, 1024, 5001, 50001)));
+
+TEST(CudaSelection, RanksRowsThatAreTooLongForTheChip) {
+  REQUIRE_DEVICE("cuda");
+  constexpr std::int64_t kLength = 60'000;
+  testing::Sketch sketch;
+  // Many rows get smaller blocks, with smaller pools.
+  for (const auto& [rows, k] : {std::pair<std::int64_t, std::int64_t>{2, kLength}, {140, 20'000}}) {
+    const ValueId scores = sketch.input(whole_numbers(DataType::float32, {rows, kLength}, -500, 500));
+    sketch.output(NodeWriter(sketch.graph).top_k(scores, k).second);
+  }
+  BoundedNms op;
+  op.limit = kLength;
+  op.iou_threshold = 0.1F;
+  op.score_threshold = 30;
+  sketch.output(
+      sketch.add(op, {sketch.input(scattered_boxes(kLength)),
+                      sketch.input(whole_numbers(DataType::float32, {kImages, 1, kLength}, 0, 100, 2))}));
+  MemoryStore store;
+  const std::vector<Tensor> expected = interpret(sketch.graph, sketch.inputs);
+  const std::vector<Tensor> actual =
+      open_backend("cuda")->compile(sketch.optimized(), {}, store)->make_runner()->run(sketch.inputs);
+  for (std::size_t output = 0; output < expected.size(); ++output)
+    EXPECT_TRUE(to_integers(actual[output]) == to_integers(expected[output])) << "output " << output;
+}
 
 TEST(CudaSelection, FindsTheBestClassAndItsScoreInOnePass) {
   testing::Sketch sketch;

@@ -22,7 +22,8 @@ DEVICE unsigned merit_of(T value, bool largest = true) {
 
 // Deals out positions a batch at a time, one to a thread: the larger merit first, then the lower position.
 // So only as much of a long row is sorted as is used. `Cached` keeps the merits in dynamic shared memory.
-template <int Length, int Threads, bool Cached>
+// A row too long for that may instead keep its best `Pool` keys there, so that few batches read all of it.
+template <int Length, int Threads, bool Cached, int Pool>
 class Ranking {
  public:
   static constexpr int kLength = Length;
@@ -30,22 +31,25 @@ class Ranking {
 
   // Elements below `least_merit` are left out.
   template <class Merit>
-  DEVICE Ranking(Merit merit_at, unsigned least_merit) : floor_(uint64{least_merit} << kPositionBits) {
+  DEVICE Ranking(Merit merit_at, unsigned least_merit) : least_(uint64{least_merit} << kPositionBits) {
     if constexpr (Cached) each_position([&](int at) { cache()[at] = merit_at(at); });
-    left_ = collect(merit_at, floor_);
+    left_ = collect(merit_at, floor_, shared().keys, Threads);
   }
 
-  DEVICE bool has_more() const { return left_ > 0; }
+  DEVICE bool has_more() const { return left_ + below_floor_ > 0; }
   // This thread's, if it is below the batch's size.
   DEVICE int position() const { return kPositionMask - (key_ & kPositionMask); }
 
-  // The size of the next batch: all that are left, or from half of `most` to `most`, a power of two.
+  // The size of the next batch: all that are left in the row or the pool, or from half of `most` to `most`, a
+  // power of two.
   template <class Merit>
   DEVICE int next(Merit merit_at, int most) {
+    // One batch is often enough.
+    if (Pool > 0 && ceiling_ != kNoCeiling && (pooled_ == 0 || left_ == 0)) fill_pool(merit_at);
     int count = left_;
     if constexpr (Length > Threads) {
       const uint64 bound = left_ > most ? bound_for(merit_at, most) : floor_;
-      if (left_ > most || ceiling_ != kNoCeiling) count = collect(merit_at, bound);
+      if (left_ > most || ceiling_ != kNoCeiling) count = collect(merit_at, bound, shared().keys, Threads);
       ceiling_ = bound;
     }
     left_ -= count;
@@ -69,10 +73,11 @@ class Ranking {
     __shared__ Shared memory;
     return memory;
   }
-  static DEVICE unsigned* cache() {
-    extern __shared__ unsigned cached_merits[];
-    return cached_merits;
+  static DEVICE uint64* pool() {
+    extern __shared__ uint64 ranking_memory[];
+    return ranking_memory;
   }
+  static DEVICE unsigned* cache() { return reinterpret_cast<unsigned*>(pool()); }
 
   template <class Action>
   static DEVICE void each_position(Action action) {
@@ -83,24 +88,40 @@ class Ranking {
 
   template <class Merit, class Action>
   DEVICE void each_key_from(Merit merit_at, uint64 bound, Action action) const {
-    each_position([&](int at) {
-      const uint64 key = uint64{Cached ? cache()[at] : merit_at(at)} << kPositionBits | (kPositionMask - at);
+    const auto offer = [&](uint64 key) {
       if (key >= bound && key < ceiling_) action(key);
-    });
+    };
+    if (Pool > 0 && pooled_ > 0) {
+      for (int slot = threadIdx.x; slot < pooled_; slot += Threads) offer(pool()[slot]);
+    } else {
+      each_position([&](int at) {
+        offer(uint64{Cached ? cache()[at] : merit_at(at)} << kPositionBits | (kPositionMask - at));
+      });
+    }
   }
 
   // Counts the keys left that reach the bound, and lists them if they fit.
   template <class Merit>
-  DEVICE int collect(Merit merit_at, uint64 bound) const {
+  DEVICE int collect(Merit merit_at, uint64 bound, uint64* list, int room) const {
     __syncthreads();
     if (threadIdx.x == 0) shared().count = 0;
     __syncthreads();
     each_key_from(merit_at, bound, [&](uint64 key) {
       const int slot = atomicAdd(&shared().count, 1);
-      if (slot < Threads) shared().keys[slot] = key;
+      if (slot < room) list[slot] = key;
     });
     __syncthreads();
     return shared().count;
+  }
+
+  template <class Merit>
+  DEVICE void fill_pool(Merit merit_at) {
+    const int all = left_ + below_floor_;
+    pooled_ = 0;
+    floor_ = least_;
+    if (all > Pool) floor_ = bound_for(merit_at, Pool);
+    left_ = pooled_ = collect(merit_at, floor_, pool(), Pool);
+    below_floor_ = all - left_;
   }
 
   static DEVICE int running_total(int own) {
@@ -179,10 +200,13 @@ class Ranking {
     }
   }
 
-  // Keys from the ceiling up have been dealt.
-  uint64 floor_;
+  // Keys from the ceiling up have been dealt, and those from the least to the floor wait for a later pool.
+  uint64 least_;
+  uint64 floor_ = least_;
   uint64 ceiling_ = kNoCeiling;
   int left_;
+  int below_floor_ = 0;
+  int pooled_ = 0;
   uint64 key_;
 };
 

@@ -9,6 +9,8 @@ struct RankingLaunch {
   Kernel kernel;
   std::string type;
 };
-RankingLaunch ranking_launch(const Target& target, std::int64_t rows, std::int64_t length);
+/// No more than `most_taken` of a row's elements will be asked for.
+RankingLaunch ranking_launch(const Target& target, std::int64_t rows, std::int64_t length,
+                             std::int64_t most_taken);
 
 }  // namespace boxkiln::cuda

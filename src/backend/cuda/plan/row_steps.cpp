@@ -186,7 +186,7 @@ Step top_k_step(Planner& planner, const Node& node) {
   planner.prepare_rereading(node.inputs[0]);
   RowKernel kernel(planner, node, {axis});
   const std::int64_t k = planner.graph().shape(node.outputs[0])[axis];
-  const auto [launch, ranking] = ranking_launch(planner.target(), kernel.rows(), kernel.length());
+  const auto [launch, ranking] = ranking_launch(planner.target(), kernel.rows(), kernel.length(), k);
   const std::vector<std::string> functions{kernel.reader(0), kernel.output_writer(0),
                                            kernel.output_writer(1)};
   kernel.writer().include("ranking.cuh");

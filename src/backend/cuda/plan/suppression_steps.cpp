@@ -31,7 +31,8 @@ std::string accessors(KernelWriter& writer, const Node& node) {
 Step bounded_nms_step(Planner& planner, const Node& node) {
   const BoundedNms& op = *node.as<BoundedNms>();
   const Shape& scores = planner.graph().shape(node.inputs[1]);
-  const auto [kernel, ranking] = ranking_launch(planner.target(), scores[0] * scores[1], scores[2]);
+  const auto [kernel, ranking] =
+      ranking_launch(planner.target(), scores[0] * scores[1], scores[2], scores[2]);
   KernelWriter writer(planner.placement());
   const std::string functions = accessors(writer, node);
   return writer.finish(node.name, node.op->kind(), kernel,
@@ -45,7 +46,7 @@ Step select_boxes_step(Planner& planner, const Node& node) {
   const Suppression suppression = node.as<SelectBoxes>()->suppression;
   const bool weighted = suppression == Suppression::weighted;
   const Shape& scores = planner.graph().shape(node.inputs[1]);
-  const auto [kernel, ranking] = ranking_launch(planner.target(), scores[0], scores[1]);
+  const auto [kernel, ranking] = ranking_launch(planner.target(), scores[0], scores[1], scores[1]);
   KernelWriter writer(planner.placement());
   const int winner_words = weighted ? 6 : 1;
   const std::string winners = writer.pointer(
