@@ -110,6 +110,7 @@ class Detect final : public Command {
     // A reader that has gone is then an error like a full disk.
     std::signal(SIGPIPE, SIG_IGN);
     plan_job();
+    stream::ask_for_gpu_queues(job_.survey, teams_);
     const std::unique_ptr<Window> window =
         show_ && !job_.survey.is_plain() ? open_window("Boxkiln") : nullptr;
     Printer printer(printing_style(), show_ && !window);
@@ -137,6 +138,7 @@ class Detect final : public Command {
     stream::check_outputs(outputs, job_.sources, job_.survey, model_.input_files());
     if (show_ && job_.survey.is_plain() && !outputs.draws())
       outputs.drawing_files = paths_to_show(job_.sources.names, "boxes");
+    teams_.draws = show_ || outputs.draws();
     job_.settings = text("jpeg {}", static_cast<int>(teams_.jpeg));
     job_.notice = print_notice;
     job_.on_fault = print_error;
@@ -159,7 +161,6 @@ class Detect final : public Command {
       teams_.devices.push_back(open_backend(devices[index]));
     teams_.load = model_.load();
     teams_.has_given_batch = model_.gives_batch();
-    teams_.draws = show_ || job_.outputs.draws();
     return engine;
   }
 

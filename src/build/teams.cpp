@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "base/cores.h"
 #include "base/version.h"
@@ -157,6 +158,10 @@ std::vector<Team> make_detectors(const Engine& engine, const Survey& survey, con
   }
 }
 
+bool earns_jpeg_decoders(const Survey& survey, const TeamOptions& options) {
+  return options.jpeg != JpegDecoding::host && !options.draws && survey.inputs() >= kLargeJob;
+}
+
 using JpegDecoders = std::vector<std::unique_ptr<JpegDecoder>>;
 
 /// A decoder's buffers grow with the files that it meets, and each time they do, the whole GPU stalls.
@@ -172,8 +177,7 @@ std::vector<JpegDecoders> make_jpeg_decoders(const Engine& engine, const Survey&
                                              const TeamOptions& options) {
   const bool is_forced = options.jpeg == JpegDecoding::device;
   if (is_forced && options.draws) fail_input("--jpeg device leaves no pixels on the host to draw on");
-  const bool pays = options.jpeg == JpegDecoding::automatic && !options.draws &&
-                    survey.inputs() >= kLargeJob && is_gpu(*options.devices[0]);
+  const bool pays = earns_jpeg_decoders(survey, options) && is_gpu(*options.devices[0]);
   std::vector<JpegDecoders> all(options.devices.size());
   try {
     for (std::size_t index = 0; (is_forced || pays) && index < all.size(); ++index) {
@@ -203,6 +207,14 @@ std::vector<std::string> split_devices(const std::string& list) {
   if (devices.size() > 1 && !std::ranges::all_of(devices, is_cpu) && !std::ranges::all_of(devices, is_card))
     fail_input("unknown devices '{}': list cards by their numbers, as in cuda:0,1", list);
   return devices;
+}
+
+void ask_for_gpu_queues(const Survey& survey, const TeamOptions& options) {
+  if (!earns_jpeg_decoders(survey, options) || std::getenv("CUDA_DEVICE_MAX_CONNECTIONS") != nullptr) return;
+  // Each file's colour conversion waits for a JPEG engine, and holds up all that is behind it in its queue.
+  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  // Those for copies would grow with it, and each queue takes time to open.
+  ::setenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "8", 0);
 }
 
 int count_workers(const LoadOptions& load, const Survey& survey) {

@@ -22,6 +22,9 @@ struct TeamOptions {
 /// "cuda:0,1" gives "cuda:0" and "cuda:1".
 std::vector<std::string> split_devices(const std::string& list);
 
+/// Sets the environment for a job that a GPU would decode. Call it before CUDA or any thread has started.
+void ask_for_gpu_queues(const Survey& survey, const TeamOptions& options);
+
 /// The threads that read, decode and format.
 int count_workers(const LoadOptions& load, const Survey& survey);
 

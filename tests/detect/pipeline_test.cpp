@@ -345,6 +345,24 @@ TEST_F(Pipelines, PixelsKeepToTheirLimitInBytes) {
   EXPECT_EQ(run(teams({}, 32)).size(), 102);
 }
 
+TEST(Devices, OnlyAJobForJpegEnginesAsksForMoreQueues) {
+  const auto queues_for = [](std::int64_t pictures, const TeamOptions& options, const char* given = nullptr) {
+    const char* name = "CUDA_DEVICE_MAX_CONNECTIONS";
+    given != nullptr ? ::setenv(name, given, 1) : ::unsetenv(name);
+    ask_for_gpu_queues({.pictures = pictures}, options);
+    const char* value = std::getenv(name);
+    std::string queues = value != nullptr ? value : "";
+    ::unsetenv(name);
+    ::unsetenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS");
+    return queues;
+  };
+  EXPECT_EQ(queues_for(kLargeJob, {}), "32");
+  EXPECT_EQ(queues_for(kLargeJob, {}, "4"), "4");
+  EXPECT_EQ(queues_for(kLargeJob - 1, {}), "");
+  EXPECT_EQ(queues_for(kLargeJob, {.draws = true}), "");
+  EXPECT_EQ(queues_for(kLargeJob, {.jpeg = JpegDecoding::host}), "");
+}
+
 TEST(Devices, AListNamesCards) {
   using Names = std::vector<std::string>;
   EXPECT_EQ(split_devices("auto"), Names{"auto"});
