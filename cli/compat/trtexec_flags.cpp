@@ -21,25 +21,41 @@ struct Needless {
 constexpr Needless kNeedless[] = {
     {"explicitBatch", "shapes always include the batch"},
     {"useCudaGraph noCudaGraph", "a plan always runs as a CUDA graph"},
-    {"noDataTransfers includeDataTransfers",
+    {"noDataTransfers includeDataTransfers exposeDMA useManagedMemory",
      "data stays on the device; `boxkiln bench --image` times whole calls"},
-    {"timingCacheFile", "timings are kept in the cache folder"},
+    {"timingCacheFile errorOnTimingCacheMiss noCompilationCache", "timings are kept in the cache folder"},
     {"calibProfile minShapesCalib optShapesCalib maxShapesCalib", "a calibration cache serves every shape"},
     {"bf16 fp8 int4", "Boxkiln has only fp32, tf32, fp16 and int8"},
-    {"inputIOFormats outputIOFormats", "inputs and outputs keep the model's layout, and floats are fp32"},
+    {"inputIOFormats outputIOFormats directIO",
+     "inputs and outputs keep the model's layout, and floats are fp32"},
     {"separateProfileRun", "profiling is always a run of its own"},
-    {"streams infStreams threads maxAuxStreams idleTime useSpinWait noSpinWait",
+    {"streams infStreams threads maxAuxStreams idleTime sleepTime useSpinWait noSpinWait",
      "one stream is timed, run after run"},
-    {"useDLACore allowGPUFallback", "Boxkiln does not use the DLA"},
-    {"versionCompatible vc hardwareCompatibilityLevel", "an engine runs on any device and later version"},
+    {"useDLACore allowGPUFallback buildDLAStandalone layerDeviceTypes uint8AsymmetricQuantizationDLA",
+     "Boxkiln does not use the DLA"},
+    {"versionCompatible vc hardwareCompatibilityLevel excludeLeanRuntime useRuntime leanDLLPath",
+     "an engine runs on any device and later version"},
     {"loadRefOutputs refPair accuracyAlgorithm accuracyThreshold atol rtol",
      "`boxkiln verify` checks outputs"},
-    {"verbose profilingVerbosity exportTimes timeDeserialize getPlanVersionOnly",
+    {"markDebug markUnfusedTensorsAsDebugTensors saveDebugTensors saveAllDebugTensors",
+     "`boxkiln verify --layers` checks the tensors inside"},
+    {"safe consistency dumpKernelText safetyPlugins remoteAutoTuningConfig",
+     "Boxkiln has no safety-certified runtime"},
+    {"refit weightless stripWeights stripAllWeights timeRefit dumpRefit allowWeightStreaming "
+     "weightStreamingBudget",
+     "an engine holds all its weights"},
+    {"setPluginsToSerialize ignoreParsedPluginLibs",
+     "plugins are loaded only from the libraries that are given"},
+    {"persistentCacheRatio allocationStrategy asyncFileReader tempdir tempfileControls",
+     "Boxkiln's runtime has no such setting"},
+    {"verbose profilingVerbosity exportTimes timeDeserialize getPlanVersionOnly monitorMemory "
+     "dumpOptimizationProfile dumpRawBindingsToFile",
      "Boxkiln has no such report"},
     {"builderOptimizationLevel stronglyTyped precisionConstraints layerPrecisions layerOutputTypes "
      "tacticSources sparsity profile useProfile tuneBuildRoutes tuningSearch minTiming avgTiming heuristic "
-     "nvtxMode explicitPrecision nativeInstanceNorm ni strictTypes restricted weightless refit "
-     "noBuilderCache",
+     "nvtxMode explicitPrecision nativeInstanceNorm ni strictTypes restricted noBuilderCache pi "
+     "pluginInstanceNorm distributiveIndependence decomposableAttentions maxTactics preview "
+     "tilingOptimizationLevel l2LimitForTiling",
      "Boxkiln's builder has no such setting"},
 };
 
@@ -123,6 +139,11 @@ Words each_with(const std::string& option, const Words& values) {
 bool choose_model(Flags& flags, TrtexecPlan& plan) {
   if (flags.take_switch("deploy") || flags.take_switch("model"))
     fail_unsupported("Boxkiln does not read Caffe models; convert it to ONNX");
+  if (flags.take_switch("refitFromOnnx"))
+    fail_unsupported(
+        "--refitFromOnnx: an engine's weights cannot be replaced; build it again with --onnx=FILE");
+  if (flags.take("runtimePlatform").starts_with("Windows"))
+    fail_unsupported("--runtimePlatform: Boxkiln runs only on Linux");
   const std::string engine = flags.take("loadEngine");
   Words models{flags.take("onnx"), flags.take("uff")};
   std::erase(models, "");
