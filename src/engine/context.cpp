@@ -64,6 +64,8 @@ struct Context::State {
         fail_input("{}: input '{}' takes {}, but got {}", state.name(), wanted.name, name_of(wanted.type),
                    inputs[index] ? name_of(inputs[index].type()) : "no tensor");
       }
+      if (inputs[index].size() > 0 && inputs[index].bytes().data() == nullptr)
+        fail_input("{}: input '{}': its pointer is null", state.name(), wanted.name);
     }
     return *runners.get(shapes, [&] {
       // The new runner may push out one that is still at work.

@@ -107,6 +107,8 @@ TEST_P(Runtime, RefusesTensorsThatDoNotFit) {
   EXPECT_ERROR(enqueue(), "input 'x' takes float32");
   inputs[0].data = nullptr;
   EXPECT_ERROR(enqueue(), "input 0: its pointer is null");
+  const std::vector no_memory{Tensor::borrow(DataType::float32, inputs[0].shape, nullptr)};
+  EXPECT_ERROR(context.run(no_memory), "input 'x': its pointer is null");
   outputs.pop_back();
   EXPECT_ERROR(enqueue(), "it gives 2 outputs");
   EXPECT_ERROR(Context(open_small()).run(buffers), "the buffers are for another engine");
