@@ -8,4 +8,4 @@ model, photo, result = sys.argv[1:]
 found = boxkiln.Detector(model)(photo)
 for label, score, box in zip(found.labels, found.scores, found.boxes, strict=True):
     print(f"{label} {score:.2f} {box.round()}")
-boxkiln.write_image(result, boxkiln.draw_detections(photo, found))
+boxkiln.write_image(result, boxkiln.draw_detections(photo, found), channel_order="rgb")

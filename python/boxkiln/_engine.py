@@ -1,18 +1,22 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
 from . import _core
+from ._errors import InvalidInputError
 from ._options import Options, Precision, convert
 from ._paths import Path, encode_path
 from ._recipe import Recipe
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_T = TypeVar("_T")
+Shapes: TypeAlias = Sequence[Sequence[int]] | Mapping[str, Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class TensorInfo:
     min_shape: tuple[int, ...]
     """The range that an input may take; empty for an output."""
     max_shape: tuple[int, ...]
+
+
+def in_order(values: Sequence[_T] | Mapping[str, _T], ports: list[TensorInfo]) -> Sequence[_T]:
+    if isinstance(values, Mapping):
+        names = [port.name for port in ports]
+        if set(values) != set(names):
+            raise InvalidInputError(f"expected tensors named {names}, but got {list(values)}")
+        return [values[name] for name in names]
+    if not isinstance(values, Sequence):
+        raise TypeError(f"expected a list of tensors, or a dict of them by name, got {type(values).__name__}")
+    return values
 
 
 def _describe(tensors: list[tuple[str, str, list[int], list[int], list[int]]]) -> list[TensorInfo]:
@@ -61,8 +76,8 @@ class Engine:
             self._outputs = _describe(self._native.outputs(None))
         return list(self._outputs)
 
-    def outputs_for(self, input_shapes: Sequence[Sequence[int]]) -> list[TensorInfo]:
-        return _describe(self._native.outputs(input_shapes))
+    def outputs_for(self, input_shapes: Shapes) -> list[TensorInfo]:
+        return _describe(self._native.outputs(in_order(input_shapes, self.inputs)))
 
     @property
     def device(self) -> str:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _core
 from ._dlpack import SupportsDLPack
-from ._engine import Engine, TensorInfo
+from ._engine import Engine, Shapes, TensorInfo, in_order
 from ._errors import InvalidInputError
 from ._tensors import DeviceTensor, Place, place_in_device_memory, place_of_array
 
-_T = TypeVar("_T")
 _OnDevice: TypeAlias = DeviceTensor | SupportsDLPack
 DeviceTensors: TypeAlias = Sequence[_OnDevice] | Mapping[str, _OnDevice]
 
@@ -35,31 +34,21 @@ def _handle_of(stream: Any = None) -> int:
         raise TypeError(f"expected a CUDA stream or its handle, got {type(stream).__name__}") from None
 
 
-def _in_order(tensors: Sequence[_T] | Mapping[str, _T], ports: list[TensorInfo]) -> Sequence[_T]:
-    if isinstance(tensors, Mapping):
-        names = [port.name for port in ports]
-        if set(tensors) != set(names):
-            raise InvalidInputError(f"expected tensors named {names}, but got {list(tensors)}")
-        return [tensors[name] for name in names]
-    if not isinstance(tensors, Sequence):
-        raise TypeError(
-            f"expected a list of tensors, or a dict of them by name, got {type(tensors).__name__}"
-        )
-    return tensors
-
-
 class Buffers:
     """Pinned host memory and device memory for each of an engine's inputs and outputs. On a CPU they are one.
 
     They have the shapes that the engine is tuned for, unless `shapes` gives one for each input.
     """
 
-    def __init__(self, engine: Engine, shapes: Sequence[Sequence[int]] | None = None) -> None:
-        self._native = _core.Buffers(engine._native, shapes)
+    def __init__(self, engine: Engine, shapes: Shapes | None = None) -> None:
+        self._ports = engine.inputs
+        self._native = _core.Buffers(
+            engine._native, None if shapes is None else in_order(shapes, self._ports)
+        )
 
-    def set_shapes(self, shapes: Sequence[Sequence[int]]) -> None:
+    def set_shapes(self, shapes: Shapes) -> None:
         """For the next calls. A tensor keeps its memory and contents unless it outgrows them."""
-        self._native.set_shapes(shapes)
+        self._native.set_shapes(in_order(shapes, self._ports))
 
     def set_batch(self, batch: int) -> None:
         """The same, changing only the first axis of each input that may vary there."""
@@ -105,7 +94,7 @@ class Context:
         if isinstance(inputs, Buffers):
             self._native.run_buffers(inputs._native, None)
             return None
-        arrays = [np.asarray(array) for array in _in_order(inputs, self._inputs)]
+        arrays = [np.asarray(array) for array in in_order(inputs, self._inputs)]
         arrays = [np.require(array, array.dtype.newbyteorder("="), ["C", "A"]) for array in arrays]
         return self._native.run_arrays([place_of_array(array) for array in arrays])
 
@@ -131,9 +120,9 @@ class Context:
     ) -> list[tuple[int, ...]]:
         handle = _handle_of(stream)
         owners: list[object] = []
-        sources = self._places(_in_order(inputs, self._inputs), "input", handle, owners)
+        sources = self._places(in_order(inputs, self._inputs), "input", handle, owners)
         ports = self._engine.outputs if isinstance(outputs, Mapping) else []
-        targets = self._places(_in_order(outputs, ports), "output", handle, owners)
+        targets = self._places(in_order(outputs, ports), "output", handle, owners)
         return [tuple(shape) for shape in self._native.enqueue(sources, targets, handle)]
 
     def wait(self) -> None:

@@ -10,7 +10,10 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples/python"
 
 def run(name, *arguments):
     result = subprocess.run(
-        [sys.executable, EXAMPLES / name, *arguments], capture_output=True, text=True, check=False
+        [sys.executable, "-W", "error::UserWarning", EXAMPLES / name, *arguments],
+        capture_output=True,
+        text=True,
+        check=False,
     )
     assert result.returncode == 0, result.stderr
     return result.stdout

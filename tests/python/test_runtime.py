@@ -56,6 +56,12 @@ def test_an_engine_lists_its_tensors(engine, device):
         ("positive", np.bool_, (3, 4)),
     ]
     assert engine.outputs_for([(2, 4), (2, 2)])[0].shape == (2, 2)
+    by_name = {"at": (2, 2), engine.inputs[0].name: (2, 4)}
+    assert engine.outputs_for(by_name)[0].shape == (2, 2)
+    buffers = boxkiln.Buffers(engine, by_name)
+    assert [array.shape for array in buffers.inputs] == [(2, 4), (2, 2)]
+    with pytest.raises(boxkiln.InvalidInputError, match="expected tensors named"):
+        buffers.set_shapes({"at": (2, 2)})
     assert (engine.device.split(":")[0], engine.precision, engine.recipe) == (device, "fp32", None)
 
 
