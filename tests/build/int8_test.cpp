@@ -108,6 +108,16 @@ TEST_F(Int8, CalibratesReportsAndSkipsWhatItCannotRead) {
   EXPECT_TRUE(build({"--calibrate", "pictures"}).printed("up to date"));
 }
 
+TEST_F(Int8, SaysWhenFewPicturesWereHeldBack) {
+  const std::string notice = "fewer than 8 held-back pictures";
+  for (const int count : {24, 32}) {
+    for (int index = 0; index < count; ++index)
+      write_image(scratch / text("more/{}.png", index), sample_picture(20 + index, 60 - index));
+    const Outcome outcome = build({"--calibrate", "more", "--score", "0.05"});
+    EXPECT_EQ(outcome.err.find(notice) != std::string::npos, count < 32) << outcome.err;
+  }
+}
+
 TEST_F(Int8, ScalesOutlastRebuildingForAnotherBatch) {
   ASSERT_TRUE(build({"--calibrate", "pictures"}).printed("built"));
   ASSERT_TRUE(boxkiln({"build", "model.engine", "-o", "batched.engine", "--batch", "3"})

@@ -15,6 +15,8 @@ namespace {
 constexpr int kLeastPictures = 8;
 /// With fewer, one near tie moves the agreement by more than most drops allow.
 constexpr int kEnoughBoxes = 20;
+/// With fewer, whole parts of a network, such as its head for small objects, may go unused.
+constexpr int kEnoughHeldBack = 8;
 
 Network network_of(const Engine& engine, std::span<const Shape> shapes) {
   Network network(engine.state(), shapes);
@@ -61,6 +63,10 @@ class Calibration {
       load_.notice(
           text("{}: the model finds little in these pictures, so the agreement rests on fewer than {} boxes",
                folder, kEnoughBoxes));
+    } else if (verdict.record.pictures < kEnoughHeldBack && load_.notice) {
+      load_.notice(
+          text("{}: the agreement rests on fewer than {} held-back pictures, so others may fare worse",
+               folder, kEnoughHeldBack));
     }
     contents.settings.scales = table_of(verdict.layers);
     contents.settings.kept.pinned.merge(verdict.pins);
