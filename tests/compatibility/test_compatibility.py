@@ -15,7 +15,13 @@ HERE = Path(__file__).parent
 FIXTURES = HERE.parent / "engine/fixtures"
 PICTURE = FIXTURES / "v1_picture.png"
 BOXES = json.loads((FIXTURES / "v1_boxes.json").read_text())
-DETECTORS = ["v1_detector.engine", "v1_fp16.engine", "v1_free_shapes.engine", "v1_stale_plan.engine"]
+DETECTORS = [
+    "v1_detector.engine",
+    "v1_fp16.engine",
+    "v1_free_shapes.engine",
+    "v1_stale_plan.engine",
+    "v1_cuda_plan.engine",
+]
 
 
 def assert_finds_the_boxes(result, pictures=1):
@@ -45,8 +51,9 @@ def test_an_engine_keeps_the_class_names_of_its_model(boxkiln, device):
     assert {each["label"] for each in found["detections"]} == {"rouge", "vert", "bleu"}
 
 
-def test_an_engine_with_a_stale_plan_can_be_built_again(boxkiln, device, tmp_path):
-    boxkiln("build", FIXTURES / "v1_stale_plan.engine", "-o", tmp_path / "new.engine", "--device", device)
+@pytest.mark.parametrize("name", ["v1_stale_plan.engine", "v1_cuda_plan.engine"])
+def test_an_engine_with_a_stale_plan_can_be_built_again(boxkiln, device, tmp_path, name):
+    boxkiln("build", FIXTURES / name, "-o", tmp_path / "new.engine", "--device", device)
     assert_finds_the_boxes(boxkiln("detect", tmp_path / "new.engine", PICTURE, "--json", "--device", device))
 
 
