@@ -16,7 +16,7 @@ namespace {
 constexpr const char* kDescription =
     "Boxkiln turns a trained detector into an engine, and runs it from image to boxes.";
 constexpr const char* kFooter =
-    "MODEL is an ONNX file, an engine file or hf://OWNER/NAME[/FILE].\n"
+    "MODEL is an ONNX, UFF or engine file, or hf://OWNER/NAME[/FILE].\n"
     "`boxkiln COMMAND --help` lists a command's options.\n"
     "Exit status: 0 success; 1 a check or some inputs failed; 2 bad input; 3 a system fault.";
 

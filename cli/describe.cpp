@@ -23,7 +23,7 @@ std::string describe(const Program& program) {
   for (const StepInfo& step : steps) {
     if (step.tactic == kHostTactic) on_host.push_back(step.name);
   }
-  return text("{} steps, {} of working memory; host steps: {}", steps.size(),
+  return text("{} step{}, {} of working memory; host steps: {}", steps.size(), steps.size() == 1 ? "" : "s",
               describe_bytes(program.arena_bytes()), on_host.empty() ? "none" : join(on_host));
 }
 

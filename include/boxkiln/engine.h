@@ -15,7 +15,7 @@ namespace boxkiln {
 /// Where and how an engine runs. None of this is stored in it.
 struct LoadOptions {
   std::string device = "auto";  ///< "auto", "cpu", "cuda" or "cuda:N".
-  int threads = 0;              ///< On the CPU; 0 uses every core that the process may.
+  int threads = 0;              ///< Of the host; 0 uses every core that the process may.
   /// Stored plans hold machine code. Ignore them in an engine that you would not trust as a program.
   bool ignore_plans = false;
   /// Hears what a user should know: the device chosen, planning again, a cache that cannot be written.

@@ -114,6 +114,8 @@ void refuse_other_formats(std::string_view bytes) {
     fail_unsupported("it is an SVG drawing; render it, as with `rsvg-convert FILE -o drawing.png`");
   if (has_at(bytes, 4, "ftyp"))
     fail_input("it is a video, not a picture; for `detect`, end its name in .mp4");
+  if (starts_with_one_of(bytes, {"#EXTM3U", "ffconcat "}))
+    fail_unsupported("it is a playlist, which is not followed; give the videos or the stream that it names");
   refuse_other_kind(bytes, Expected::picture);
   fail_input("not a JPEG or PNG picture, nor WebP, BMP, TIFF or PNM");
 }

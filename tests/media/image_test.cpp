@@ -132,6 +132,8 @@ TEST(Image, NamesTheFileThatItCannotRead) {
   EXPECT_ERROR(read_image(scratch / "missing.png"), "missing.png: cannot open it");
   EXPECT_ERROR(read_image(scratch / "empty.png"), "empty.png: the file is empty");
   EXPECT_ERROR(read_image(scratch / "text.jpg"), "text.jpg: not a JPEG or PNG");
+  write_file(scratch / "list.m3u8", "#EXTM3U\na.ts\n");
+  EXPECT_ERROR(read_image(scratch / "list.m3u8"), "list.m3u8: it is a playlist");
 }
 
 TEST(Image, WritesByNameAndReadsByContent) {

@@ -122,7 +122,8 @@ void Input::open(const std::string& source) {
     fail_input("cannot open it: the host is unknown, or its certificate is not trusted");
   }
   if (!is_unreadable || timed_out_) fail_input("cannot open it: {}", cause(status));
-  fail_input("cannot open it: it is cut short, damaged or not a video (playlists are not followed)");
+  fail_input("cannot open it: it is cut short, damaged or not a video (playlists are not followed{})",
+             kind_ == SourceKind::stream ? ", and a picture has to be downloaded first" : "");
 }
 
 void Input::find_video(const std::string& source) {
