@@ -24,7 +24,8 @@ constexpr int kDetectorsOnGpu = 4;
 constexpr int kMostDetectorsOnCpu = 8;
 constexpr std::int64_t kPicturesForDetector = 16;
 constexpr std::size_t kMostWorkingBytes = std::size_t{4} << 30;
-constexpr int kJpegDecoders = 3;
+/// Each has several files on every engine, and some of those wait behind the network.
+constexpr int kJpegDecoders = 4;
 
 int cores_of(const LoadOptions& load) {
   return load.threads > 0 ? load.threads : available_cores();
