@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from . import _core
 from ._dlpack import SupportsDLPack
-from ._engine import Engine, Shapes, TensorInfo, in_order
+from ._engine import Engine, Shapes, in_order
 from ._errors import InvalidInputError
 from ._tensors import DeviceTensor, Place, place_in_device_memory, place_of_array
 
