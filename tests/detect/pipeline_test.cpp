@@ -13,6 +13,7 @@
 #include "engine/engine_state.h"
 #include "media/codecs.h"
 #include "support/devices.h"
+#include "support/environment.h"
 #include "support/errors.h"
 #include "support/onnx_writer.h"
 #include "support/small_model.h"
@@ -348,13 +349,12 @@ TEST_F(Pipelines, PixelsKeepToTheirLimitInBytes) {
 TEST(Devices, OnlyAJobForJpegEnginesAsksForMoreQueues) {
   const auto queues_for = [](std::int64_t pictures, const TeamOptions& options, const char* given = nullptr) {
     const char* name = "CUDA_DEVICE_MAX_CONNECTIONS";
-    given != nullptr ? ::setenv(name, given, 1) : ::unsetenv(name);
+    const ScopedVariable queues(name, given != nullptr ? given : "");
+    const ScopedVariable copy_queues("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "");
+    if (given == nullptr) ::unsetenv(name);
     ask_for_gpu_queues({.pictures = pictures}, options);
     const char* value = std::getenv(name);
-    std::string queues = value != nullptr ? value : "";
-    ::unsetenv(name);
-    ::unsetenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS");
-    return queues;
+    return std::string(value != nullptr ? value : "");
   };
   EXPECT_EQ(queues_for(kLargeJob, {}), "32");
   EXPECT_EQ(queues_for(kLargeJob, {}, "4"), "4");
